@@ -1,0 +1,29 @@
+"""Every label, annotation and finalizer that kubemolt reads or writes."""
+
+GROUP = "kubemolt.dev"
+VERSION = "v1alpha1"
+NAME = "kubemolt"
+FIELD_MANAGER = NAME
+
+# Set by users.
+MODE = f"{GROUP}/mode"
+AUTO = "auto"
+PLAN = "plan"
+MODES = (AUTO, PLAN)
+IGNORE = f"{GROUP}/ignore"
+
+# Exists only between the two admission phases, and is never stored.
+MARKER = f"{GROUP}/wanted"
+
+# Present only while a plan runs or a Service is held.
+FINALIZER = f"{GROUP}/migration"
+AWAITING = f"{GROUP}/awaiting"
+PAUSED = f"{GROUP}/paused"
+RESERVED_FOR = f"{GROUP}/reserved-for"
+HOLD = f"{GROUP}/hold"
+HELD = f"{GROUP}/held"
+BRIDGE_PREFIX = f"bridge.{GROUP}/"
+
+
+def bridge_label(service_name: str) -> str:
+    return BRIDGE_PREFIX + service_name

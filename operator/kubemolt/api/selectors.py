@@ -1,0 +1,64 @@
+"""Label selectors, with the API server's meaning."""
+
+import re
+
+from kubemolt.api import names
+from kubemolt.api.objects import Json, Labels
+
+_NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+_KEY = re.compile(rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}")
+_VALUE = re.compile(rf"({_NAME})?")
+
+
+def contains(wanted: Labels, labels: Labels) -> bool:
+    return wanted.items() <= labels.items()
+
+
+def selects(service_selector: Labels, labels: Labels) -> bool:
+    """A Service without a selector selects nothing."""
+    return bool(service_selector) and contains(service_selector, labels)
+
+
+def matches(selector: Json, labels: Labels) -> bool:
+    return contains(selector.get("matchLabels") or {}, labels) and all(
+        _satisfies(expression, labels) for expression in selector.get("matchExpressions") or []
+    )
+
+
+def _satisfies(expression: Json, labels: Labels) -> bool:
+    key, operator = expression["key"], expression["operator"]
+    if operator in ("Exists", "DoesNotExist"):
+        return (key in labels) == (operator == "Exists")
+    return (labels.get(key) in (expression.get("values") or [])) == (operator == "In")
+
+
+def keys(selector: Json) -> set[str]:
+    return {*(selector.get("matchLabels") or {}), *(term["key"] for term in selector.get("matchExpressions") or [])}
+
+
+def describe(selector: Json) -> str:
+    """The selector as kubectl prints it."""
+    terms = [f"{key}={value}" for key, value in sorted((selector.get("matchLabels") or {}).items())]
+    for term in selector.get("matchExpressions") or []:
+        key, operator = term["key"], term["operator"]
+        listed = f"{key} {operator.lower()} ({','.join(term.get('values') or [])})"
+        terms.append({"Exists": key, "DoesNotExist": f"!{key}"}.get(operator, listed))
+    return ",".join(terms)
+
+
+def is_valid(labels: Labels) -> bool:
+    return all(_KEY.fullmatch(key) and _VALUE.fullmatch(value) for key, value in labels.items())
+
+
+def as_query(labels: Labels) -> str:
+    if not is_valid(labels):
+        raise ValueError(f"not valid labels: {labels!r}")
+    return describe({"matchLabels": labels})
+
+
+def bridges(labels: Labels) -> Labels:
+    return {key: value for key, value in labels.items() if key.startswith(names.BRIDGE_PREFIX)}
+
+
+def unbridged(labels: Labels) -> Labels:
+    return {key: value for key, value in labels.items() if not key.startswith(names.BRIDGE_PREFIX)}

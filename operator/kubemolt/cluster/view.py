@@ -1,0 +1,80 @@
+"""A live copy of some objects, so that waiting costs one watch and no polling."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from kubemolt.api import objects as obj
+from kubemolt.api import resources
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import Resource
+from kubemolt.cluster.client import Cluster
+from kubemolt.cluster.errors import ApiError
+
+RELIST_SECONDS = 0.5
+
+
+class View:
+    def __init__(
+        self, cluster: Cluster, resource: Resource, namespace: str, *, labels: str = "", name: str = ""
+    ) -> None:
+        self._cluster = cluster
+        self._resource = resource
+        self._namespace = namespace
+        self._filters = (labels, f"metadata.name={name}" if name else "")
+        self._by_name: dict[str, Json] = {}
+        self._version = ""
+
+    @classmethod
+    def of(cls, cluster: Cluster, target: Json) -> "View":
+        """A view of whatever has this object's name."""
+        return cls(cluster, resources.of_kind(target["kind"]), obj.namespace(target), name=obj.name(target))
+
+    @property
+    def items(self) -> list[Json]:
+        return list(self._by_name.values())
+
+    async def _list(self) -> None:
+        listing = await self._cluster.listing(self._resource, self._namespace, *self._filters)
+        self._by_name = {obj.name(item): item for item in listing.items}
+        self._version = listing.version
+
+    async def _follow(self, changed: asyncio.Event) -> None:
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                    changed.set()
+                async for event in self._cluster.watch(self._resource, self._namespace, self._version, *self._filters):
+                    item = event["object"]
+                    self._version = obj.version(item)
+                    if event["type"] == "BOOKMARK":
+                        continue
+                    if event["type"] == "DELETED":
+                        self._by_name.pop(obj.name(item), None)
+                    else:
+                        self._by_name[obj.name(item)] = item
+                    changed.set()
+            except ApiError:
+                self._version = ""
+                await asyncio.sleep(RELIST_SECONDS)
+
+
+@asynccontextmanager
+async def following(*views: View) -> AsyncIterator[asyncio.Event]:
+    """Keep the views current. The event is set on every change."""
+    await asyncio.gather(*(view._list() for view in views))
+    changed = asyncio.Event()
+    tasks = [asyncio.create_task(view._follow(changed)) for view in views]
+    try:
+        yield changed
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def until(condition: Callable[[], object], *views: View) -> None:
+    async with following(*views) as changed:
+        while not condition():
+            await changed.wait()
+            changed.clear()

@@ -1,0 +1,1 @@
+"""Reads the wanted state out of deployers' records. No I/O."""

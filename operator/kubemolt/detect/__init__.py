@@ -1,0 +1,1 @@
+"""Objects in, findings out. No I/O."""

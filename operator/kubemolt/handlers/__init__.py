@@ -1,0 +1,1 @@
+"""Thin Kopf handlers for watches and admission."""

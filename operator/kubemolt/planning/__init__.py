@@ -1,0 +1,1 @@
+"""A finding or a plan in, steps and blockers out. No I/O."""

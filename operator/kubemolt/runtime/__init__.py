@@ -1,0 +1,1 @@
+"""Start-up, settings, certificates and logs."""

@@ -1,0 +1,1 @@
+"""The local cluster that the demo and the tests share."""
