@@ -12,6 +12,12 @@ PLAN = "plan"
 MODES = (AUTO, PLAN)
 IGNORE = f"{GROUP}/ignore"
 
+# On plans that kubemolt made for an update.
+ORIGIN = f"{GROUP}/origin"
+ADMISSION = "admission"
+
+RESERVATION_POLICY = f"{NAME}-reservations"
+
 # Exists only between the two admission phases, and is never stored.
 MARKER = f"{GROUP}/wanted"
 
@@ -22,6 +28,7 @@ PAUSED = f"{GROUP}/paused"
 RESERVED_FOR = f"{GROUP}/reserved-for"
 HOLD = f"{GROUP}/hold"
 HELD = f"{GROUP}/held"
+SUPERSEDED_BY = f"{GROUP}/superseded-by"
 BRIDGE_PREFIX = f"bridge.{GROUP}/"
 
 

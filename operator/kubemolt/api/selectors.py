@@ -26,7 +26,7 @@ def matches(selector: Json, labels: Labels) -> bool:
 
 
 def _satisfies(expression: Json, labels: Labels) -> bool:
-    key, operator = expression["key"], expression["operator"]
+    key, operator = str(expression["key"]), str(expression["operator"])
     if operator in ("Exists", "DoesNotExist"):
         return (key in labels) == (operator == "Exists")
     return (labels.get(key) in (expression.get("values") or [])) == (operator == "In")

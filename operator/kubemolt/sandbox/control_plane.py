@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import signal
 import socket
 import ssl
 import subprocess
@@ -10,7 +11,7 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -70,10 +71,10 @@ class Sandbox:
     def log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
 
-    def kill(self, name: str) -> None:
+    def kill(self, name: str, how: signal.Signals = signal.SIGKILL) -> int:
         process = self._processes.pop(name)
-        process.kill()
-        process.wait()
+        process.send_signal(how)
+        return process.wait()
 
     def start(self) -> None:
         programs = self.binaries.control_plane
@@ -104,6 +105,12 @@ class Sandbox:
         self.wait_for(f"/api/v1/nodes/node-{kubelet.NODE_COUNT - 1}")
         self.wait_for("/api/v1/namespaces/default/serviceaccounts/default")
 
+    def start_operator(self, *options: str, name: str = "operator", kubeconfig: Path | None = None) -> None:
+        self.log(name).write_text("")
+        command = ("env", f"KUBECONFIG={kubeconfig or self.kubeconfig}", sys.executable, "-m", "kubemolt", "run")
+        self.spawn(name, *command, "--local", *options)
+        self._wait_until(lambda: '"event": "ready"' in self.log(name).read_text(), "start kubemolt")
+
     def start_api_server(self) -> None:
         tokens = self.folder / "tokens.csv"
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
@@ -132,15 +139,24 @@ class Sandbox:
         context = ssl.create_default_context(cafile=self.certificate.pem)
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(0, context))
         request = urllib.request.Request(self.server + path, headers={"Authorization": f"Bearer {self.token}"})
+
+        def is_served() -> bool:
+            with suppress(OSError), opener.open(request, timeout=5):
+                return True
+            return False
+
+        self._wait_until(is_served, f"serve {path}")
+
+    def _wait_until(self, condition: Callable[[], bool], goal: str) -> None:
         deadline = time.monotonic() + START_SECONDS
         while time.monotonic() < deadline:
-            with suppress(OSError), opener.open(request, timeout=5):
+            if condition():
                 return
             for name, process in self._processes.items():
                 if process.poll() is not None:
                     raise SandboxError(f"the sandbox's {name} stopped:\n{self.log(name).read_text()[-2000:]}")
             time.sleep(0.1)
-        raise SandboxError(f"the sandbox did not serve {path} within {START_SECONDS} s")
+        raise SandboxError(f"the sandbox did not {goal} within {START_SECONDS} s")
 
     def stop(self) -> None:
         for name in reversed(list(self._processes)):

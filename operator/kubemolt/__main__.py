@@ -1,0 +1,3 @@
+from kubemolt.cli.main import app
+
+app(prog_name="kubemolt")

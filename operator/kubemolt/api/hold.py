@@ -1,0 +1,53 @@
+"""The record on a Service whose live selector differs from the one that its owner declared."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.model import Model
+from kubemolt.api.objects import Json, Labels
+
+
+class Hold(Model):
+    format: Literal[1] = 1
+    declared: Labels
+    """The selector that the Service's owner asked for."""
+    serving: Labels
+    """The selector that kubemolt keeps in its place."""
+    since: datetime
+    manager: str = ""
+    """The field manager that declared the selector."""
+    owners: list[Json] = Field(default_factory=list)
+    """The managedFields entries that own the selector."""
+    pinned: bool = False
+    """A refused update depends on the hold, so no timer ends it."""
+    follows: list[Labels] = Field(default_factory=list)
+    """Pods that match one of these belong to the Service. The first is its selector before any pod moved."""
+    expects: dict[str, Labels] = Field(default_factory=dict)
+    """For each migrated workload, the labels that its pods end up with."""
+    translated: Labels = Field(default_factory=dict)
+    """The old selector, put into the new labels' words."""
+
+    @property
+    def is_bridged(self) -> bool:
+        return bool(selectors.bridges(self.serving))
+
+    @property
+    def label(self) -> str:
+        """EndpointSlices copy their Service's labels, so this shows which selector they were built from."""
+        return obj.digest(self.serving)
+
+    def encode(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_defaults=True)
+
+    @classmethod
+    def of(cls, service: Json) -> "Hold | None":
+        try:
+            hold = cls.model_validate_json(obj.annotations(service).get(names.HOLD, ""))
+        except ValidationError:
+            return None
+        queried = (hold.declared, hold.serving, hold.translated, *hold.follows)
+        return hold if all(map(selectors.is_valid, queried)) else None

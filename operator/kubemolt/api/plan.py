@@ -1,0 +1,165 @@
+"""The MigrationPlan resource. The CRD is generated from these classes."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from kubemolt.api import objects as obj
+from kubemolt.api.model import Model
+from kubemolt.api.objects import Json, Labels
+
+DEFAULT_TIMEOUT_SECONDS = 600
+
+ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$")]
+
+
+class Phase(StrEnum):
+    AWAITING_APPROVAL = "AwaitingApproval"
+    BLOCKED = "Blocked"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    ROLLED_BACK = "RolledBack"
+    FAILED = "Failed"
+    SUPERSEDED = "Superseded"
+
+
+WAITING = (Phase.AWAITING_APPROVAL, Phase.BLOCKED)
+FINISHED = (Phase.SUCCEEDED, Phase.ROLLED_BACK, Phase.FAILED, Phase.SUPERSEDED)
+
+
+class StepName(StrEnum):
+    FREEZE = "Freeze"
+    BRIDGE_SERVICES = "BridgeServices"
+    MOVE_PODS = "MovePods"
+    REPLACE = "Replace"
+    AWAIT_UPDATE = "AwaitUpdate"
+    STOP_OLD_PODS = "StopOldPods"
+    DRAIN = "Drain"
+    TIDY = "Tidy"
+    AWAIT_SERVICES = "AwaitServices"
+
+
+class Target(Model):
+    api_version: Literal["apps/v1"]
+    """The workload's API version."""
+    kind: Literal["Deployment"]
+    """The workload's kind."""
+    name: ObjectName
+    """The workload's name, in the plan's namespace."""
+
+
+class Requirement(Model):
+    key: Annotated[str, Field(max_length=317)]
+    """The label's key."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How the label is tested."""
+    values: Annotated[list[LabelValue], Field(max_length=1000)] | None = None
+    """The values, for In and NotIn."""
+
+
+class Selector(Model):
+    match_labels: Annotated[dict[str, LabelValue], Field(max_length=200)] | None = None
+    """Labels that every pod has."""
+    match_expressions: Annotated[list[Requirement], Field(max_length=200)] | None = None
+    """Requirements that every pod meets."""
+
+
+class Spec(Model):
+    target: Target
+    """The workload to migrate."""
+    selector: Selector
+    """The wanted selector. Without a template, the pods' labels follow it."""
+    template: Json | None = None
+    """The wanted pod template, where more than the selector's labels changes."""
+    strategy: Literal["Recreate"] = "Recreate"
+    """Recreate replaces the workload under the same name and keeps its pods."""
+    approved: bool = False
+    """The plan runs only when this is true."""
+    timeout_seconds: Annotated[int, Field(ge=1, le=86400)] = DEFAULT_TIMEOUT_SECONDS
+    """How long the plan may run before it is undone."""
+
+
+class Step(Model):
+    name: StepName
+    """The step's name."""
+    description: str
+    """What the step does."""
+    finished_at: datetime | None = None
+    """When the step finished. Absent until then."""
+
+
+class Condition(Model):
+    type: str
+    """Ready, Reconciling or Stalled."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether the condition holds."""
+    reason: str
+    """Why, in one word."""
+    message: str
+    """Why, for a person."""
+    observed_generation: int
+    """The plan's generation that this describes."""
+    last_transition_time: datetime
+    """When the condition's status last changed."""
+
+
+class Status(Model):
+    phase: Phase | None = None
+    """Where the plan stands."""
+    observed_generation: int | None = None
+    """The plan's generation that this status describes."""
+    conditions: list[Condition] = Field(default_factory=list)
+    """Ready, and Reconciling or Stalled while they hold."""
+    change: str | None = None
+    """The old and the new selector."""
+    restarts: int | None = None
+    """How many pods the change restarts."""
+    pod_labels: Labels | None = None
+    """The labels that the workload's pods are given."""
+    services: list[str] = Field(default_factory=list)
+    """The Services that kubemolt keeps on the pods."""
+    notes: list[str] = Field(default_factory=list)
+    """What else the change affects, such as a budget or a policy that stops matching."""
+    steps: list[Step] = Field(default_factory=list)
+    """The steps, in order."""
+    undo_steps: list[Step] = Field(default_factory=list)
+    """The steps that restore the snapshot. Empty unless the plan is undone."""
+    undo_cause: str | None = None
+    """Why the plan is undone."""
+    started_at: datetime | None = None
+    """When the plan began to run."""
+    finished_at: datetime | None = None
+    """When the plan reached its last phase."""
+    snapshot: str | None = None
+    """The workload and its ReplicaSets before the change, as JSON compressed with xz and encoded in base64."""
+
+    @property
+    def current_steps(self) -> list[Step]:
+        return self.undo_steps or self.steps
+
+    def has_yet_to(self, *names: StepName) -> bool:
+        pending = (step.name for step in self.current_steps if step.finished_at is None)
+        return self.phase == Phase.RUNNING and any(name in names for name in pending)
+
+
+def spec_of(plan: Json) -> Spec:
+    return Spec.model_validate(plan["spec"])
+
+
+def status_of(plan: Json) -> Status:
+    return Status.model_validate(plan.get("status") or {})
+
+
+def is_for(plan: Json, workload: Json) -> bool:
+    target = plan["spec"]["target"]
+    return (target["kind"], target["name"]) == (workload["kind"], obj.name(workload))
+
+
+def target_of(plan: Json) -> Json:
+    """Enough of the target to read it or name it."""
+    target = plan["spec"]["target"]
+    metadata = {"name": target["name"], "namespace": obj.namespace(plan)}
+    return {"apiVersion": target["apiVersion"], "kind": target["kind"], "metadata": metadata}

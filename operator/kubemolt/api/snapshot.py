@@ -1,0 +1,50 @@
+"""What a plan stores so that any process can finish or undo it."""
+
+import base64
+import lzma
+from typing import Literal
+
+from pydantic import Field
+
+from kubemolt.api.model import Model
+from kubemolt.api.objects import Json
+
+MAX_DECODED_BYTES = 256 * 2**20
+
+
+class Request(Model):
+    """The refused update that a plan was made for."""
+
+    username: str
+    resource_version: str
+    managed_fields: list[Json]
+    paused: bool
+    stops_pods_first: bool
+
+
+class Snapshot(Model):
+    format: Literal[1] = 1
+    original: Json
+    """The workload as it was when the plan was made."""
+    selector: Json
+    template: Json
+    """The wanted pod template, with the API server's defaults."""
+    request: Request | None = None
+    awaits_request: bool = False
+    """Whether the deployer's own update brings the template, and the plan only its labels."""
+    target: Json
+    """The workload as last read before it was replaced."""
+    children: list[Json] = Field(default_factory=list)
+    """Its ReplicaSets, at the same moment."""
+    owned: list[Json] = Field(default_factory=list)
+    """The identity of its other dependents, each with the owner reference to restore."""
+    rewriting: list[Json] = Field(default_factory=list)
+    """Drained ReplicaSets that are being created again."""
+
+    def encode(self) -> str:
+        # xz, because gzip's 32 KiB window misses that every revision repeats a large template.
+        return base64.b64encode(lzma.compress(self.model_dump_json(by_alias=True).encode(), preset=1)).decode()
+
+    @classmethod
+    def decode(cls, text: str) -> "Snapshot":
+        return cls.model_validate_json(lzma.LZMADecompressor().decompress(base64.b64decode(text), MAX_DECODED_BYTES))

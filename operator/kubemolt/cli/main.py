@@ -1,0 +1,100 @@
+"""The commands. Each imports what it needs when it runs, so that --help answers at once."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Annotated
+
+import durationpy
+import typer
+
+from kubemolt.api import names
+
+app = typer.Typer(
+    help="Makes upgrades that change an immutable field pass on the first try, with no outage.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+def _duration(text: str) -> timedelta:
+    try:
+        duration: timedelta = durationpy.from_str(text)
+    except (durationpy.DurationError, OverflowError):
+        duration = timedelta()
+    if not timedelta() < duration <= timedelta(days=3650):
+        raise typer.BadParameter(f"{text!r} is not a positive duration, such as 30s or 5m")
+    return duration
+
+
+def _duration_option(help_text: str, default: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        default_factory=lambda: default, show_default=default, parser=_duration, metavar="DURATION", help=help_text
+    )
+    return option
+
+
+@contextmanager
+def _errors_as_one_line(*expected: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except expected as error:
+        typer.echo(f"kubemolt: {error}", err=True)
+        raise typer.Exit(2) from None
+
+
+@app.command()
+def run(
+    service_hold: Annotated[timedelta, _duration_option("How long a Service waits for pods to match it.", "30s")],
+    answer_within: Annotated[timedelta, _duration_option("How long an update is kept in admission.", "25s")],
+    update_within: Annotated[timedelta, _duration_option("How long an admitted update has to land.", "10s")],
+    local: Annotated[bool, typer.Option("--local", help="Serve a control plane on this machine, on loopback.")] = False,
+    install: Annotated[bool, typer.Option(help="With --local, apply the CRD and the policies.")] = True,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="The webhooks' port: 9443, or any with --local.")
+    ] = None,
+    namespace: Annotated[str, typer.Option(help="The namespace of the Service kubemolt.")] = names.NAME,
+    identity: Annotated[str | None, typer.Option(help="This replica's name in leases: its host and process.")] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Log every step and admission request.")] = False,
+) -> None:
+    """Run the operator."""
+    import asyncio
+
+    from kubemolt.cluster.client import NoCredentials
+    from kubemolt.cluster.errors import ApiError
+    from kubemolt.engine.context import Settings
+    from kubemolt.runtime import logs, operator
+    from kubemolt.runtime.install import NotReady
+
+    if answer_within > timedelta(seconds=29):
+        raise typer.BadParameter("the API server gives a webhook 30s, so 29s is the most", param_hint="--answer-within")
+    logs.configure(verbose=verbose)
+    settings = Settings(identity or f"{socket.gethostname()}-{os.getpid()}", service_hold, answer_within, update_within)
+    serving = operator.Serving(local, port or (0 if local else 9443), namespace, installs=local and install)
+    in_cluster = not local and "KUBECONFIG" not in os.environ
+    with _errors_as_one_line(NoCredentials, ApiError, NotReady, OSError):
+        asyncio.run(operator.run(settings, serving, in_cluster=in_cluster))
+
+
+@app.command()
+def sandbox(
+    operator: Annotated[bool, typer.Option(help="Run kubemolt in it.")] = True,
+) -> None:
+    """Start a local control plane to try things on, until Ctrl-C."""
+    from kubemolt.cli import trial
+    from kubemolt.sandbox.binaries import SandboxError
+
+    with _errors_as_one_line(SandboxError):
+        trial.keep_running(with_operator=operator)
+
+
+@app.command()
+def demo() -> None:
+    """Run one Helm upgrade with and without kubemolt, on a local control plane."""
+    from kubemolt.cli.demo import show
+    from kubemolt.sandbox.binaries import SandboxError
+
+    with _errors_as_one_line(SandboxError):
+        show()

@@ -1,0 +1,31 @@
+"""Kubernetes Events."""
+
+from contextlib import suppress
+
+from kubemolt.api import names
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import EVENTS
+from kubemolt.cluster.client import Cluster
+from kubemolt.cluster.errors import ApiError
+
+MAX_MESSAGE_LENGTH = 1024
+
+
+async def post(cluster: Cluster, about: Json, reason: str, message: str, *, warning: bool = False) -> None:
+    """An Event that cannot be written never stops the work that it describes."""
+    time = obj.now().strftime("%Y-%m-%dT%H:%M:%SZ")
+    identity = {key: about["metadata"][key] for key in ("name", "namespace", "uid")}
+    event = {
+        "metadata": {"generateName": f"{names.NAME}-", "namespace": obj.namespace(about)},
+        "involvedObject": {"apiVersion": about["apiVersion"], "kind": about["kind"]} | identity,
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": message[:MAX_MESSAGE_LENGTH],
+        "source": {"component": names.NAME},
+        "firstTimestamp": time,
+        "lastTimestamp": time,
+        "count": 1,
+    }
+    with suppress(ApiError):
+        await cluster.create(EVENTS.type_meta | event)

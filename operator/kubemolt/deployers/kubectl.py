@@ -1,0 +1,22 @@
+"""kubectl's record: the last-applied annotation."""
+
+import json
+
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+CLIENT_SIDE_APPLY = "kubectl-client-side-apply"
+
+
+def last_applied(live: Json) -> Json | None:
+    try:
+        manifest = json.loads(obj.annotations(live).get(LAST_APPLIED, ""))
+    except (ValueError, RecursionError):
+        return None
+    return manifest if isinstance(manifest, dict) else None
+
+
+def sends_whole_manifests(field_manager: str) -> bool:
+    """False for commands such as `kubectl patch` and `kubectl annotate`, which say nothing of other fields."""
+    return field_manager in (CLIENT_SIDE_APPLY, "kubectl-replace") or not field_manager.startswith("kubectl-")

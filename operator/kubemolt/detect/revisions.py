@@ -1,0 +1,117 @@
+"""Which of a workload's ReplicaSets follow a change, and which are left to drain."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json, Labels
+from kubemolt.detect.change import Change, unbridged_template
+from kubemolt.kinds.kind import Kind
+
+_CLOSED = "/closed"
+
+
+def reservation(workload: Json, *, closed: bool = False) -> str:
+    """Only the workload of this name may adopt a reserved ReplicaSet. Nothing may adopt a closed one."""
+    return f"{workload['kind']}/{obj.name(workload)}{_CLOSED if closed else ''}"
+
+
+def is_closed(replica_set: Json) -> bool:
+    return obj.annotations(replica_set).get(names.RESERVED_FOR, "").endswith(_CLOSED)
+
+
+def children_of(workload: Json, replica_sets: list[Json]) -> list[Json]:
+    """By owner and never by selector, since siblings overlap."""
+
+    def belongs(replica_set: Json) -> bool:
+        if owner := obj.controller_uid(replica_set):
+            return owner == obj.uid(workload)
+        return obj.annotations(replica_set).get(names.RESERVED_FOR, "").removesuffix(_CLOSED) == reservation(workload)
+
+    return [replica_set for replica_set in replica_sets if belongs(replica_set)]
+
+
+def is_running(replica_set: Json) -> bool:
+    return bool(obj.replicas(replica_set) or obj.dig(replica_set, "status", "replicas"))
+
+
+def can_keep_selector(replica_set: Json, labels: Labels) -> bool:
+    return selectors.matches(obj.selector(replica_set), labels)
+
+
+@dataclass(frozen=True)
+class Revisions:
+    kind: Kind
+    change: Change
+    children: list[Json]
+    history_only: bool = False
+
+    def hash_of(self, replica_set: Json) -> Labels:
+        return {key: value for key, value in obj.pod_labels(replica_set).items() if key == self.kind.hash_label}
+
+    def declared_labels(self, replica_set: Json) -> Labels:
+        return obj.without(selectors.unbridged(obj.pod_labels(replica_set)), self.kind.hash_label)
+
+    def follows(self, replica_set: Json) -> bool:
+        """Whether it takes the new labels now. Old code must not answer to a label that stands for new code."""
+        if not is_running(replica_set):
+            return True
+        if self.history_only:
+            return False
+        labels = obj.pod_labels(replica_set)
+        current = selectors.matches(self.change.old_selector, labels) or selectors.matches(self.change.selector, labels)
+        return current and not self.change.rolls and not self.change.is_read_by(obj.template(replica_set))
+
+    def relabelled(self, replica_set: Json) -> Labels:
+        # Its own selector may hold keys from before an earlier migration.
+        own_keys = selectors.keys(obj.selector(replica_set))
+        return self.change.relabel(self.declared_labels(replica_set), own_keys) | self.hash_of(replica_set)
+
+    def pod_labels(self, replica_set: Json) -> Labels:
+        """Its template's labels during the migration, bridges aside."""
+        if self.follows(replica_set):
+            return self.relabelled(replica_set)
+        return selectors.unbridged(obj.pod_labels(replica_set))
+
+    def needs_recreating(self, replica_set: Json) -> bool:
+        return not can_keep_selector(replica_set, self.pod_labels(replica_set))
+
+    @cached_property
+    def lingering(self) -> list[Json]:
+        """Those whose pods keep labels that new pods will not have."""
+        left = [child for child in self.children if not self.follows(child)]
+        return [child for child in left if self.declared_labels(child) != self.change.labels]
+
+    @cached_property
+    def unseen(self) -> list[Json]:
+        """Those whose pods the workload's controller cannot find by the new selector."""
+        return [child for child in self.lingering if not selectors.matches(self.change.selector, obj.pod_labels(child))]
+
+    @cached_property
+    def duplicates(self) -> set[str]:
+        """History that relabelling makes equal to a later revision. The controller would roll the pods back to it."""
+        seen: list[Json] = []
+        found = set()
+        for child in sorted(self.children, key=self._precedence, reverse=True):
+            labels = obj.without(self.pod_labels(child), self.kind.hash_label)
+            template = obj.with_metadata(obj.template(child), labels=labels)
+            if template in seen and not is_running(child):
+                found.add(obj.name(child))
+            seen.append(template)
+        return found
+
+    def _precedence(self, replica_set: Json) -> tuple[bool, int]:
+        revision = obj.annotations(replica_set).get(self.kind.revision_annotation, "")
+        return is_running(replica_set), int(revision) if revision.isdecimal() else 0
+
+    def has_template(self, replica_set: Json, template: Json) -> bool:
+        return obj.with_metadata(obj.template(replica_set), labels=self.declared_labels(replica_set)) == template
+
+    def is_current(self, replica_set: Json, workload: Json) -> bool:
+        return self.has_template(replica_set, unbridged_template(workload))
+
+    @property
+    def restarts(self) -> int:
+        left = [child for child in self.children if not self.follows(child)]
+        return sum(obj.replicas(child) for child in left if not self.has_template(child, self.change.template))

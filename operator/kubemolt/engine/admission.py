@@ -1,0 +1,31 @@
+"""What the admission handlers are given, and how they refuse."""
+
+from dataclasses import dataclass, field
+
+from kubemolt.api.objects import Json
+
+# Not 403, which OLM takes as final. Not 409 or 422, on which `kubectl apply --force` deletes the workload.
+REFUSED = 412
+INVALID = 422
+# With Retry-After, which kubectl, Helm and every other client-go program honour by themselves.
+TRY_AGAIN = 429
+
+
+@dataclass(frozen=True)
+class Update:
+    wanted: Json
+    live: Json
+    user: Json
+    manager: str
+    dry_run: bool
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def username(self) -> str:
+        return str(self.user.get("username", ""))
+
+
+class Refused(Exception):
+    def __init__(self, message: str, code: int = REFUSED) -> None:
+        super().__init__(message)
+        self.code = code

@@ -1,0 +1,52 @@
+"""The mutating pass over an update to a Service's selector. It changes nothing but the update."""
+
+from datetime import timedelta
+
+from kubemolt.api import objects as obj
+from kubemolt.api import selectors
+from kubemolt.api.hold import Hold
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import PLANS
+from kubemolt.cluster.client import Cluster
+from kubemolt.detect import holds
+from kubemolt.engine import holding
+from kubemolt.engine.admission import Update
+from kubemolt.engine.context import together
+from kubemolt.planning import services
+
+# Argo Rollouts steers traffic by switching its Services between revisions.
+_ROLLOUT_HASH = "rollouts-pod-template-hash"
+
+
+async def admit_service(cluster: Cluster, update: Update, patience: timedelta) -> Json:
+    wanted, live = update.wanted, update.live
+    sent, earlier = obj.selector(wanted), holding.current_hold(live)
+    if not selectors.is_valid(sent):
+        return wanted
+    if earlier is None:
+        is_steered = obj.without(sent, _ROLLOUT_HASH) == obj.without(obj.selector(live), _ROLLOUT_HASH)
+        if not sent or is_steered or obj.is_ignored(wanted) or obj.is_ignored(live):
+            return wanted
+        hold = Hold(declared=sent, serving=obj.selector(live), since=obj.now(), manager=update.manager)
+    else:
+        is_noop = obj.as_manifest(wanted) == obj.as_manifest(live)
+        hold = services.redeclared(
+            earlier, services.declared_by(wanted, earlier, update.manager, is_noop=is_noop), update.manager
+        )
+        if sent == hold.serving and hold == earlier and hold.declared != sent:
+            return services.with_hold(wanted, hold)
+    hold = hold.model_copy(update={"owners": services.selector_owners(wanted) or hold.owners})
+
+    # A bridge has labels to clear from the pods, which admission must leave to the hold's keeper.
+    if not hold.is_bridged:
+        found, plans = await together([holding.pods_for(cluster, live, hold), cluster.find(PLANS, obj.namespace(live))])
+        serves = holds.has_ready_pod(hold.serving, found)
+        decided = holding.decide(live, hold, found, plans, patience)
+        if decided.serving == hold.declared or (earlier is None and not serves):
+            return services.without_hold(wanted, hold.declared)
+    if hold.declared:
+        update.warnings.append(
+            f"kubemolt keeps {obj.title(live)} on the pods that it serves now, "
+            f"until its pods are ready to be selected by {selectors.as_query(hold.declared)}"
+        )
+    return services.with_hold(wanted, hold)

@@ -1,0 +1,46 @@
+"""What every part of the engine shares."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+from kubemolt.api import names
+from kubemolt.api import objects as obj
+from kubemolt.api.resources import NAMESPACES
+from kubemolt.cluster.client import Cluster
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Settings:
+    identity: str
+    """Names this process in leases. A restart under the same name resumes its plans at once."""
+    service_hold: timedelta = timedelta(seconds=30)
+    answer_within: timedelta = timedelta(seconds=25)
+    """How long a request is kept in admission. The API server allows a webhook 30 s."""
+    update_within: timedelta = timedelta(seconds=10)
+    """How long an admitted update may take to land before the migration is undone."""
+
+
+async def mode_of(cluster: Cluster, namespace: str) -> str | None:
+    live = await cluster.get(NAMESPACES, "", namespace)
+    mode = obj.labels(live).get(names.MODE) if live else None
+    return mode if mode in names.MODES else None
+
+
+async def is_going(cluster: Cluster, namespace: str) -> bool:
+    live = await cluster.get(NAMESPACES, "", namespace)
+    return live is None or obj.is_deleting(live)
+
+
+async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Like gather, but an error is raised only once every job has ended, so a retry never runs beside one."""
+    results = []
+    for outcome in await asyncio.gather(*jobs, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        results.append(outcome)
+    return results

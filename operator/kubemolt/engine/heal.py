@@ -1,0 +1,197 @@
+"""The validating pass: migrates the workload while its update waits in admission.
+
+Returning admits the update. That is only safe once the workload has changed, since the API server then runs the
+update again on the new object. Otherwise it would store the marker and keep the old selector.
+"""
+
+import asyncio
+from contextlib import suppress
+
+from kubemolt import kinds
+from kubemolt.api import names, plan, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.hold import Hold
+from kubemolt.api.objects import Json
+from kubemolt.api.plan import Phase, StepName
+from kubemolt.api.resources import PLANS
+from kubemolt.api.snapshot import Request
+from kubemolt.cluster.access import Right, has_right
+from kubemolt.cluster.client import Cluster
+from kubemolt.cluster.errors import ApiError
+from kubemolt.cluster.view import View, until
+from kubemolt.engine.admission import INVALID, REFUSED, TRY_AGAIN, Refused, Update
+from kubemolt.engine.context import mode_of, together
+from kubemolt.engine.preflight import refusal
+from kubemolt.engine.proposal import Proposal, propose, store
+from kubemolt.engine.record import Record
+from kubemolt.engine.supervisor import Supervisor
+from kubemolt.planning import masking, messages, ownership
+
+MAX_PLAN_NAME_PREFIX = 200
+_SWAPPING = (StepName.REPLACE, StepName.STOP_OLD_PODS)
+
+
+async def heal(supervisor: Supervisor, update: Update) -> None:
+    wanted = masking.unmask(update.wanted)
+    if not update.live or wanted is None or obj.selector(wanted) == obj.selector(update.live):
+        raise Refused(f"The annotation {names.MARKER} is kubemolt's own and cannot be stored. Remove it", INVALID)
+    try:
+        async with asyncio.timeout(supervisor.settings.answer_within.total_seconds()):
+            await _heal(supervisor, update, wanted)
+    except TimeoutError:
+        raise Refused(
+            f"kubemolt is still migrating {obj.title(wanted)} with MigrationPlan {_plan_name(update.live, wanted)}. "
+            "The plan goes on: run the upgrade again",
+            TRY_AGAIN,
+        ) from None
+    except ApiError as error:
+        code = TRY_AGAIN if error.is_conflict or error.is_transient else REFUSED
+        raise Refused(f"kubemolt could not start migrating {obj.title(wanted)}: {error}", code) from error
+
+
+async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
+    cluster, namespace, kind = supervisor.cluster, obj.namespace(update.live), kinds.of(wanted)
+    own = [Right("delete", kind.resource, namespace, obj.name(wanted)), Right("create", kind.resource, namespace)]
+    mode, _ = await asyncio.gather(mode_of(cluster, namespace), _require(cluster, update, own))
+    if mode is None:
+        raise Refused(f"spec.selector is immutable, and namespace {namespace} has not opted in to kubemolt", INVALID)
+    plans = await _wait_until_free(cluster, update.live)
+    live = await cluster.reread(update.live)
+    if live is None or obj.uid(live) != obj.uid(update.live) or obj.as_manifest(live) != obj.as_manifest(update.live):
+        return
+    await _ask_others(cluster, update, wanted)
+
+    request = Request(
+        username=update.username,
+        resource_version=obj.version(update.live),
+        managed_fields=ownership.of(wanted),
+        paused=bool(wanted["spec"].get("paused")),
+        stops_pods_first=kind.stops_pods_first(wanted),
+    )
+    arguments = (cluster, live, obj.selector(wanted), obj.template(wanted), request)
+    proposal = await propose(*arguments, awaits_request=mode == names.AUTO)
+    await _require(cluster, update, proposal.rights)
+    approved = mode == names.AUTO and not proposal.assessment.concerns and not proposal.obstacles
+    if update.dry_run:
+        _preview(update, proposal, approved=approved)
+        return
+
+    record = await _record_for(cluster, live, wanted, plans, approved=approved)
+    if not approved:
+        if record.status.phase != Phase.RUNNING and not plan.spec_of(record.plan).approved:
+            await store(record, proposal, approved=False)
+        raise Refused(f"{messages.immutable(proposal.migration)}. {_why_waiting(record)}")
+    answered = supervisor.claim(record.plan)
+    try:
+        await store(record, proposal, approved=True)
+        supervisor.wake(record.plan)
+        await _wait_until_replaced(cluster, record, live)
+        answered.set_result(True)
+    finally:
+        if not answered.done():
+            answered.set_result(False)
+    update.warnings.extend([messages.migrated(record.plan, proposal.migration), *_side_effects(proposal)])
+
+
+async def _require(cluster: Cluster, update: Update, rights: list[Right]) -> None:
+    granted = await together(has_right(cluster, update.user, right) for right in rights)
+    if missing := [str(right) for right, is_granted in zip(rights, granted, strict=True) if not is_granted]:
+        raise Refused(
+            f"spec.selector of {obj.title(update.live)} is immutable. kubemolt changes it only for somebody who "
+            f"could do so by hand, and {update.username} may not {' or '.join(missing)}"
+        )
+
+
+async def _wait_until_free(cluster: Cluster, workload: Json) -> list[Json]:
+    """Wait out another plan's swap. Returns the workload's plans."""
+    view = View(cluster, PLANS, obj.namespace(workload))
+
+    def plans() -> list[Json]:
+        return [each for each in view.items if plan.is_for(each, workload)]
+
+    await until(lambda: not any(plan.status_of(each).has_yet_to(*_SWAPPING) for each in plans()), view)
+    return plans()
+
+
+async def _ask_others(cluster: Cluster, update: Update, wanted: Json) -> None:
+    """Other validating webhooks run beside this one, so their answer would come after the migration."""
+    rest = obj.with_metadata(masking.without_marker(update.wanted), resourceVersion=None)
+    asked = [cluster.create(obj.as_manifest(wanted), dry_run=True), cluster.update(rest, dry_run=True)]
+    for error in await together(map(refusal, asked)):
+        # A full quota is a matter of the migration, and is reported with its plan.
+        if error and not error.exceeds_quota:
+            raise Refused(str(error), error.code if error.code == INVALID else REFUSED)
+
+
+def _preview(update: Update, proposal: Proposal, *, approved: bool) -> None:
+    subject = messages.immutable(proposal.migration)
+    if proposal.obstacles:
+        raise Refused(f"{subject}, and kubemolt cannot migrate it safely: {proposal.obstacles}")
+    would = "migrate it" if approved else "make a MigrationPlan and wait for approval"
+    update.warnings.extend([f"{subject}. kubemolt would {would}; {messages.outcome(proposal.migration)}"])
+    update.warnings.extend(proposal.assessment.concerns + proposal.assessment.notes)
+
+
+def _plan_name(live: Json, wanted: Json) -> str:
+    """The same for the same change, so a deployer that retries in a loop makes one plan."""
+    suffix = obj.digest(obj.uid(live), obj.template(live), obj.selector(wanted), obj.template(wanted))
+    return f"{obj.name(live)[:MAX_PLAN_NAME_PREFIX].rstrip('.')}-{suffix}"
+
+
+async def _record_for(cluster: Cluster, live: Json, wanted: Json, plans: list[Json], *, approved: bool) -> Record:
+    name, existing = _plan_name(live, wanted), None
+    for each in plans:
+        phase = plan.status_of(each).phase
+        if obj.name(each) == name and phase in plan.FINISHED:
+            await Record(cluster, each).protect(False)
+            await cluster.delete(each)
+        elif obj.name(each) == name:
+            existing = each
+        elif phase in plan.WAITING and obj.labels(each).get(names.ORIGIN) == names.ADMISSION:
+            with suppress(ApiError):
+                message = f"A later update made MigrationPlan {name}"
+                await Record(cluster, each).report(Phase.SUPERSEDED, "Superseded", message, unchanged=True)
+    running: Json = {"metadata": {"finalizers": [names.FINALIZER]}, "spec": {"approved": True}}
+    if existing:
+        return Record(cluster, await cluster.patch(existing, running, unchanged=True) if approved else existing)
+    spec = {
+        "target": kinds.of(live).resource.type_meta | {"name": obj.name(live)},
+        "selector": obj.selector(wanted),
+        "approved": approved,
+    }
+    metadata = {"name": name, "namespace": obj.namespace(live), "labels": {names.ORIGIN: names.ADMISSION}}
+    manifest = {
+        "metadata": metadata | (running["metadata"] if approved else {}),
+        "spec": spec | {"template": obj.template(wanted)},
+    }
+    return Record(cluster, await cluster.create(PLANS.type_meta | manifest))
+
+
+def _why_waiting(record: Record) -> str:
+    if record.status.phase == Phase.AWAITING_APPROVAL:
+        return record.message
+    return f"MigrationPlan {record.name} is {record.status.phase}: {record.message}"
+
+
+async def _wait_until_replaced(cluster: Cluster, record: Record, live: Json) -> None:
+    view = View.of(cluster, record.plan)
+
+    def is_decided() -> bool:
+        return not any(s.has_yet_to(StepName.REPLACE) and not s.undo_steps for s in map(plan.status_of, view.items))
+
+    await until(is_decided, view)
+    for status in map(plan.status_of, view.items):
+        if any(step.name == StepName.REPLACE and step.finished_at for step in status.steps):
+            return
+        if status.undo_cause:
+            raise Refused(f"MigrationPlan {record.name} is undone, because {status.undo_cause}")
+    raise Refused(f"{obj.title(live)} changed while MigrationPlan {record.name} began. Try again", TRY_AGAIN)
+
+
+def _side_effects(proposal: Proposal) -> list[str]:
+    labels = proposal.migration.change.labels
+    declared = {
+        obj.name(s): hold.declared if (hold := Hold.of(s)) else obj.selector(s) for s in proposal.assessment.services
+    }
+    behind = sorted(name for name, selector in declared.items() if not selectors.selects(selector, labels))
+    return [*([messages.services_behind(behind, proposal.migration)] if behind else []), *proposal.assessment.notes]

@@ -1,0 +1,91 @@
+"""Looks after the held Services of each namespace that has any."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+
+from kubemolt.api import names
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import PLANS, PODS, SERVICES
+from kubemolt.cluster.client import Cluster
+from kubemolt.cluster.errors import ApiError
+from kubemolt.cluster.view import View, following
+from kubemolt.detect import holds
+from kubemolt.engine import holding
+from kubemolt.engine.context import Settings, together
+
+BATCH_SECONDS = 0.05
+RETRY_SECONDS = 1
+
+log = structlog.get_logger()
+
+
+class HoldKeeper:
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self._cluster = cluster
+        self._patience = settings.service_hold
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._noticed: set[str] = set()
+
+    async def notice(self, service: Json, *, deleted: bool) -> None:
+        namespace = obj.namespace(service)
+        if deleted:
+            # A released Service leaves the watch too, and may be held again by now.
+            if await self._cluster.reread(service) is None:
+                await holding.clear_bridge(self._cluster, namespace, obj.name(service))
+            return
+        self._noticed.add(namespace)
+        if namespace not in self._tasks:
+            self._tasks[namespace] = asyncio.create_task(self._keep(namespace))
+
+    async def stop(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    async def _keep(self, namespace: str) -> None:
+        structlog.contextvars.bind_contextvars(namespace=namespace)
+        while namespace in self._noticed:
+            self._noticed.discard(namespace)
+            try:
+                await self._until_none_is_held(namespace)
+            except Exception as error:
+                log.warning(
+                    "could not look after the held Services", cause=str(error), exc_info=not isinstance(error, ApiError)
+                )
+                self._noticed.add(namespace)
+                await asyncio.sleep(RETRY_SECONDS)
+        del self._tasks[namespace]
+
+    async def _until_none_is_held(self, namespace: str) -> None:
+        services = View(self._cluster, SERVICES, namespace, labels=names.HELD)
+        pods, plans = View(self._cluster, PODS, namespace), View(self._cluster, PLANS, namespace)
+        async with following(services, pods, plans) as changed:
+            while held := [(each, hold) for each in services.items if (hold := holding.current_hold(each))]:
+                changed.clear()
+                # The views only say where to look. Settling reads afresh before it writes.
+                due = [
+                    service
+                    for service, hold in held
+                    if holds.misplaced(hold, pods.items)
+                    or not holding.is_settled(
+                        service, holding.decide(service, hold, pods.items, plans.items, self._patience)
+                    )
+                ]
+                await together(map(self._settle, due))
+                timers = filter(None, (holds.expiry(hold, plans.items, self._patience) for _, hold in held))
+                waits = [
+                    seconds for timer in timers if (seconds := (timer - obj.now()).total_seconds()) > -RETRY_SECONDS
+                ]
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), RETRY_SECONDS if due else min(waits, default=None))
+                await asyncio.sleep(BATCH_SECONDS)
+
+    async def _settle(self, service: Json) -> None:
+        try:
+            await holding.settle(self._cluster, obj.namespace(service), obj.name(service), self._patience)
+        except ApiError as error:
+            if not (error.is_conflict or error.is_missing):
+                raise

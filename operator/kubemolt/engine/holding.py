@@ -1,0 +1,141 @@
+"""Puts a hold on a Service, moves it on, and ends it."""
+
+from datetime import timedelta
+
+import structlog
+
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.hold import Hold
+from kubemolt.api.objects import Json, Labels
+from kubemolt.api.resources import ENDPOINT_SLICES, PLANS, SECRETS, SERVICES
+from kubemolt.cluster import events
+from kubemolt.cluster.client import Cluster
+from kubemolt.cluster.view import View, until
+from kubemolt.deployers import helm
+from kubemolt.detect import holds
+from kubemolt.engine import pods
+from kubemolt.engine.context import together
+from kubemolt.engine.disclaim import disclaim
+from kubemolt.planning import ownership, services
+
+log = structlog.get_logger()
+
+
+async def holds_in(cluster: Cluster, namespace: str) -> list[Hold]:
+    return list(filter(None, map(Hold.of, await cluster.find(SERVICES, namespace, names.HELD))))
+
+
+async def pods_for(cluster: Cluster, service: Json, hold: Hold) -> list[Json]:
+    any_of = [hold.declared, hold.serving, hold.translated, *hold.follows]
+    return await pods.matching(cluster, obj.namespace(service), any_of)
+
+
+async def write(cluster: Cluster, service: Json, hold: Hold) -> Json:
+    """Give the Service this hold, and wait until its endpoints are built from the hold's selector."""
+    changes = {
+        "metadata": {"annotations": {names.HOLD: hold.encode()}, "labels": {names.HELD: hold.label}},
+        "spec": {"selector": obj.replacing(obj.selector(service), hold.serving)},
+    }
+    service = await disclaim(cluster, await cluster.patch(service, changes, unchanged=True), hold.owners)
+    if hold.serving and service["spec"].get("type") != "ExternalName":
+        query = {"kubernetes.io/service-name": obj.name(service)}
+        query["endpointslice.kubernetes.io/managed-by"] = "endpointslice-controller.k8s.io"
+        slices = View(cluster, ENDPOINT_SLICES, obj.namespace(service), labels=selectors.as_query(query))
+        live = View.of(cluster, service)
+
+        def is_built() -> bool:
+            overtaken = not any(obj.labels(each).get(names.HELD) == hold.label for each in live.items)
+            return overtaken or all(obj.labels(each).get(names.HELD) == hold.label for each in slices.items)
+
+        await until(is_built, slices, live)
+    return service
+
+
+async def clear_bridge(cluster: Cluster, namespace: str, service_name: str) -> None:
+    key = names.bridge_label(service_name)
+    await pods.label(cluster, await pods.matching(cluster, namespace, [{key: "true"}]), {key: None})
+
+
+async def switch(cluster: Cluster, service: Json, hold: Hold, selector: Labels) -> None:
+    """Leave the bridge for a plain selector. If that is the declared one, the hold ends."""
+    hold = hold.model_copy(update={"serving": selector})
+    service = await write(cluster, service, hold)
+    if hold.follows:
+        await clear_bridge(cluster, obj.namespace(service), obj.name(service))
+    if selector == hold.declared:
+        ended = {"annotations": {names.HOLD: None}, "labels": {names.HELD: None}}
+        await cluster.patch(service, {"metadata": ended}, unchanged=True)
+        message = f"{obj.title(service)} has its declared selector {selectors.as_query(selector)}"
+        log.info(message)
+        await events.post(cluster, service, "Released", message)
+
+
+def current_hold(service: Json) -> Hold | None:
+    """The hold, taking in any change that was made to the selector while kubemolt was down."""
+    hold = Hold.of(service)
+    if hold is None or obj.selector(service) == hold.serving:
+        return hold
+    declared = services.declared_by(service, hold, "", is_noop=False)
+    serving = hold.serving if selectors.bridges(obj.selector(service)) else declared
+    return hold.model_copy(
+        update={"declared": declared, "serving": serving, "owners": services.selector_owners(service)}
+    )
+
+
+def decide(service: Json, hold: Hold, found: list[Json], plans: list[Json], patience: timedelta) -> Hold:
+    if not hold.pinned and not hold.expects and holds.depends_on_refused_update(hold, plans):
+        hold = hold.model_copy(update={"pinned": True})
+    expiry = holds.expiry(hold, plans, patience)
+    expired = expiry is not None and expiry <= obj.now()
+    selector = holds.next_selector(hold, found, moving=holds.is_moving(service, hold, plans), expired=expired)
+    return hold.model_copy(update={"serving": selector})
+
+
+def is_settled(service: Json, hold: Hold) -> bool:
+    in_place = hold == Hold.of(service) and hold.serving == obj.selector(service) and not ownership.is_claimed(service)
+    return in_place and hold.serving != hold.declared
+
+
+async def settle(cluster: Cluster, namespace: str, name: str, patience: timedelta, *, apart_from: str = "") -> None:
+    """Bring one Service's hold up to date. A plan that has moved its pods names itself in `apart_from`."""
+    service = await cluster.get(SERVICES, namespace, name)
+    if service is None or (hold := current_hold(service)) is None:
+        return
+    found, plans = await together([pods_for(cluster, service, hold), cluster.find(PLANS, namespace)])
+    wanted = decide(service, hold, found, [each for each in plans if obj.name(each) != apart_from], patience)
+    if wanted.is_bridged:
+        if not is_settled(service, wanted):
+            await write(cluster, service, wanted)
+        await _populate_bridge(cluster, service, wanted, found)
+    elif not is_settled(service, wanted):
+        would_empty = holds.has_ready_pod(hold.serving, found) and not holds.has_ready_pod(wanted.serving, found)
+        if would_empty and await _helm_went_back(cluster, service):
+            wanted = wanted.model_copy(update={"declared": hold.serving, "serving": hold.serving})
+        await switch(cluster, service, wanted, wanted.serving)
+
+
+async def _populate_bridge(cluster: Cluster, service: Json, hold: Hold, found: list[Json]) -> None:
+    key = names.bridge_label(obj.name(service))
+    misplaced = holds.misplaced(hold, found)
+    # Read after the pods: if the bridge still stands, their missing labels were not removed on purpose.
+    if misplaced and (live := await cluster.reread(service)) and obj.selector(live) == hold.serving:
+        await together(
+            pods.label(cluster, [pod], {key: None if key in obj.labels(pod) else "true"}) for pod in misplaced
+        )
+
+
+async def _helm_went_back(cluster: Cluster, service: Json) -> bool:
+    """Helm 3 sends nothing when it rolls back to a selector that a hold has kept in place."""
+    release = helm.release_labels(service)
+    if release is None or not selectors.is_valid(release):
+        return False
+    revisions = await cluster.find(SECRETS, obj.namespace(service), selectors.as_query(release), metadata_only=True)
+    newest = helm.newest(revisions)
+    secret = await cluster.reread(newest) if newest else None
+    try:
+        manifest = helm.manifest_of(service, secret) if secret else None
+    except helm.UnreadableRelease as error:
+        log.warning(str(error))
+        return False
+    return bool(obj.dig(manifest, "spec", "selector") == obj.selector(service))

@@ -1,0 +1,103 @@
+"""Tries every write of a migration as a dry run, so that a refusal comes before anything is deleted."""
+
+from collections.abc import Awaitable
+
+from kubemolt.api import names, resources
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.cluster.access import Right
+from kubemolt.cluster.client import Cluster
+from kubemolt.cluster.errors import ApiError
+from kubemolt.detect.revisions import is_running, reservation
+from kubemolt.engine import pods, survey
+from kubemolt.engine.context import together
+from kubemolt.planning.assessment import Assessment, assess
+from kubemolt.planning.migration import Migration, pod_label_changes
+
+
+async def refusal(write: Awaitable[object]) -> ApiError | None:
+    """Why a dry run failed. A taken name is found last, after validation and admission have passed."""
+    try:
+        await write
+    except ApiError as error:
+        if not (error.is_conflict or error.is_missing):
+            return error
+    return None
+
+
+async def reservations_hold(cluster: Cluster, namespace: str) -> bool:
+    """Whether the policy that keeps other workloads from adopting a reserved ReplicaSet is in force."""
+    labels = {"app": names.NAME}
+    owner = resources.DEPLOYMENTS.type_meta | {"metadata": {"name": "probe", "uid": "probe"}}
+    metadata: Json = {"generateName": "kubemolt-probe-", "namespace": namespace}
+    metadata["annotations"] = {names.RESERVED_FOR: reservation(owner, closed=True)}
+    metadata["ownerReferences"] = [obj.controller_reference(owner) | {"blockOwnerDeletion": False}]
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "probe", "image": "probe"}]}}
+    probe = {"metadata": metadata, "spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}}
+    # Any refusal will do: another policy may be the first to object, and then nothing can be learnt.
+    return await refusal(cluster.create(resources.REPLICA_SETS.type_meta | probe, dry_run=True)) is not None
+
+
+async def preflight(cluster: Cluster, migration: Migration) -> tuple[Assessment, list[Right]]:
+    """The verdict, and the rights over other objects that somebody would need to do the same by hand."""
+    namespace = obj.namespace(migration.snapshot.target)
+    around = await survey.surroundings(cluster, migration)
+    assessment = assess(migration, around)
+    served = await pods.matching(cluster, namespace, map(obj.selector, assessment.services))
+    own = set(map(obj.uid, around.pods))
+    others = [pod for pod in served if obj.uid(pod) not in own and obj.is_active(pod)]
+    if not assessment.blockers:
+        writes = _writes(cluster, migration, around.pods, assessment.services, served)
+        for what, error in zip(writes, await together(map(refusal, writes.values())), strict=True):
+            if error:
+                assessment.blockers.append(f"{what} would be refused: {error}")
+        if not await reservations_hold(cluster, namespace):
+            assessment.blockers.append(f"the ValidatingAdmissionPolicy {names.RESERVATION_POLICY} is not installed")
+    rights = [Right("patch", resources.SERVICES, namespace, obj.name(service)) for service in assessment.services]
+    return assessment, rights + ([Right("patch", resources.PODS, namespace)] if others else [])
+
+
+def _writes(
+    cluster: Cluster, migration: Migration, own_pods: list[Json], services: list[Json], served: list[Json]
+) -> dict[str, Awaitable[object]]:
+    target, revisions = migration.snapshot.target, migration.revisions
+    title = obj.title(target)
+    held = {"metadata": {"finalizers": [names.FINALIZER]}}
+    bridges = {names.bridge_label(obj.name(service)): "true" for service in services}
+    replacement = migration.replacement([])
+    if revisions.lingering:
+        replacement = obj.with_pod_labels(replacement, obj.pod_labels(replacement) | bridges)
+
+    def patch(live: Json, changes: Json) -> Awaitable[Json]:
+        return cluster.patch(live, changes, strategic=live["kind"] == "Pod", dry_run=True)
+
+    writes: dict[str, Awaitable[object]] = {
+        f"creating {title} with the new selector": cluster.create(replacement, dry_run=True),
+        f"restoring {title}": cluster.create(obj.as_manifest(target), dry_run=True),
+        f"putting a finalizer on {title}": patch(target, held),
+        f"removing the finalizers of {title}": patch(target, {"metadata": {"finalizers": None}}),
+        f"deleting {title}": cluster.delete(target, orphan=True, dry_run=True),
+    }
+    for child in revisions.children:
+        name, wanted = obj.title(child), migration.child(child, [])
+        changes: Json = {"metadata": obj.as_manifest(wanted)["metadata"] | held["metadata"]}
+        if is_running(child):
+            changes["spec"] = {"template": {"metadata": {"labels": bridges}}}
+        writes[f"changing {name}"] = patch(child, changes)
+        if revisions.needs_recreating(child):
+            writes[f"deleting {name}"] = cluster.delete(child, dry_run=True)
+            writes[f"creating {name} again"] = cluster.create(wanted, dry_run=True)
+            writes[f"restoring {name}"] = cluster.create(obj.as_manifest(child), dry_run=True)
+        if labels := pod_label_changes(revisions, child):
+            for pod in list(filter(obj.is_active, pods.owned_by(child, own_pods)))[:1]:
+                released = {"ownerReferences": pods.disowning(pod)} if revisions.needs_recreating(child) else {}
+                writes[f"relabelling {obj.title(pod)}"] = patch(pod, {"metadata": {"labels": labels} | released})
+    for pod in {obj.controller_uid(pod): pod for pod in served}.values():
+        writes[f"labelling {obj.title(pod)}"] = patch(pod, {"metadata": {"labels": bridges}})
+    for service in services:
+        bridge = {names.bridge_label(obj.name(service)): "true"}
+        changes = {"spec": {"selector": obj.replacing(obj.selector(service), bridge)}}
+        writes[f"changing {obj.title(service)}"] = patch(service, changes)
+    for dependent in migration.snapshot.owned:
+        writes[f"detaching {obj.title(dependent)}"] = patch(dependent, {"metadata": {"ownerReferences": None}})
+    return writes

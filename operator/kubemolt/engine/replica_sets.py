@@ -1,0 +1,65 @@
+"""Changes to ReplicaSets, each followed by evidence that the controller manager has seen it."""
+
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json, Labels
+from kubemolt.cluster.client import missing_is_fine
+from kubemolt.cluster.view import View, until
+from kubemolt.engine import pods
+from kubemolt.engine.run import Run
+
+
+async def set_pod_labels(run: Run, replica_set: Json, labels: Labels) -> Json:
+    """Afterwards the controller creates no pod with the old labels."""
+    if changes := obj.replacing(obj.pod_labels(replica_set), labels):
+        replica_set = await run.cluster.patch(replica_set, {"spec": {"template": {"metadata": {"labels": changes}}}})
+    return await observed(run, replica_set)
+
+
+async def observed(run: Run, replica_set: Json) -> Json:
+    return replica_set if obj.is_observed(replica_set) else await run.wait_on(replica_set, obj.is_observed)
+
+
+async def pods_of(run: Run, replica_set: Json) -> list[Json]:
+    return await pods.of_revisions(run.cluster, run.namespace, run.migration.revisions, [replica_set])
+
+
+async def wait_until_pods_are_seen(run: Run, replica_set: Json) -> None:
+    """The controllers share one cache of pods, and this count shows when it has their new labels."""
+    active = filter(obj.is_active, pods.owned_by(replica_set, await pods_of(run, replica_set)))
+    edited = sum(not selectors.contains(obj.pod_labels(replica_set), obj.labels(pod)) for pod in active)
+
+    def is_seen(now: Json) -> bool:
+        total, labelled = (obj.dig(now, "status", count, default=0) for count in ("replicas", "fullyLabeledReplicas"))
+        return bool(obj.is_observed(now) and total - labelled <= edited)
+
+    await run.wait_on(replica_set, is_seen)
+
+
+async def remove(run: Run, replica_set: Json) -> None:
+    """Delete a ReplicaSet that has no pods, and wait until its name is free."""
+    if obj.is_deleting(replica_set):
+        others = [each for each in obj.finalizers(replica_set) if each != names.FINALIZER]
+        async with missing_is_fine():
+            await run.cluster.patch(replica_set, {"metadata": {"finalizers": others}})
+    else:
+        await run.cluster.delete(replica_set, unchanged=True)
+    if set(obj.finalizers(replica_set)) - {names.FINALIZER}:
+        view = View.of(run.cluster, replica_set)
+        await until(lambda: obj.uid(replica_set) not in map(obj.uid, view.items), view)
+
+
+async def relabel(run: Run, live: Json, wanted: Json) -> Json:
+    """Patch all that a migration changes in a ReplicaSet, other than its selector."""
+    metadata = {
+        "labels": obj.replacing(obj.labels(live), obj.labels(wanted)),
+        "annotations": {names.RESERVED_FOR: obj.annotations(wanted).get(names.RESERVED_FOR)},
+        "ownerReferences": obj.owners(wanted),
+    }
+    template = {"metadata": {"labels": obj.replacing(obj.pod_labels(live), obj.pod_labels(wanted))}}
+    return await run.cluster.patch(live, {"metadata": metadata, "spec": {"template": template}})
+
+
+async def attach(run: Run, replica_set: Json, workload: Json) -> None:
+    metadata = {"ownerReferences": [obj.controller_reference(workload)], "annotations": {names.RESERVED_FOR: None}}
+    await pods.patch_metadata(run.cluster, replica_set, metadata)

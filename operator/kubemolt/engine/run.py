@@ -1,0 +1,93 @@
+"""The state that a running plan's steps share, and the ways in which a step can end it."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from kubemolt.api import objects as obj
+from kubemolt.api import plan
+from kubemolt.api.objects import Json
+from kubemolt.api.plan import Phase
+from kubemolt.api.snapshot import Snapshot
+from kubemolt.cluster.client import Cluster
+from kubemolt.cluster.view import View, until
+from kubemolt.engine.context import Settings
+from kubemolt.engine.record import Record
+from kubemolt.planning.migration import Migration
+
+
+class Changed(Exception):
+    """Something that the step relied on changed, so it starts again from live state."""
+
+
+class Recreated(Exception):
+    """Somebody created the workload again while its name was free, so the plan starts again."""
+
+
+class Overtaken(Exception):
+    """The plan has nothing left to act on."""
+
+
+class Undo(Exception):
+    pass
+
+
+class Run:
+    def __init__(
+        self, cluster: Cluster, settings: Settings, record: Record, answered: asyncio.Future[bool] | None
+    ) -> None:
+        self.cluster = cluster
+        self.settings = settings
+        self.record = record
+        self.answered = answered
+        """Whether this process admitted the update that the plan was made for."""
+        self.migration = Migration(Snapshot.decode(record.status.snapshot or ""), bool(record.status.undo_steps))
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.migration.snapshot
+
+    @property
+    def namespace(self) -> str:
+        return obj.namespace(self.record.plan)
+
+    @property
+    def timeout(self) -> timedelta:
+        return timedelta(seconds=plan.spec_of(self.record.plan).timeout_seconds)
+
+    @property
+    def seconds_left(self) -> float:
+        return ((self.record.status.started_at or obj.now()) + self.timeout - obj.now()).total_seconds()
+
+    async def remember(self, **changes: Any) -> None:
+        """Store what the next write would make unrecoverable."""
+        snapshot = self.snapshot.model_copy(update=changes)
+        if snapshot != self.snapshot:
+            self.record.status.snapshot = snapshot.encode()
+            self.migration = Migration(snapshot, self.migration.undoing)
+        await self.record.save()
+
+    async def target(self) -> Json:
+        live = await self.cluster.reread(self.snapshot.target)
+        if live is None or obj.is_deleting(live):
+            raise self.target_gone()
+        return live
+
+    def target_gone(self) -> Overtaken:
+        return Overtaken(f"{obj.title(self.snapshot.target)} was deleted or replaced by somebody else")
+
+    async def wait_on(self, watched: Json, condition: Callable[[Json], object]) -> Json:
+        """Wait until this very object meets the condition, and return it as it is then."""
+        view = View.of(self.cluster, watched)
+
+        def same() -> list[Json]:
+            return [item for item in view.items if obj.uid(item) == obj.uid(watched)]
+
+        await until(lambda: not same() or condition(same()[0]), view)
+        if not same():
+            raise Changed(f"{obj.title(watched)} was deleted")
+        return same()[0]
+
+    async def stall(self, reason: str, message: str) -> None:
+        await self.record.report(Phase.RUNNING, reason, message, stalled=True)

@@ -1,0 +1,149 @@
+"""Takes a running plan through its steps, and back through the undo steps when it fails."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import structlog
+import tenacity
+
+from kubemolt.api import names
+from kubemolt.api import objects as obj
+from kubemolt.api.plan import Phase, Step, StepName
+from kubemolt.cluster.client import missing_is_fine
+from kubemolt.cluster.errors import ApiError
+from kubemolt.engine import steps, survey
+from kubemolt.engine.context import is_going
+from kubemolt.engine.run import Changed, Overtaken, Recreated, Run, Undo
+from kubemolt.engine.steps import bridge, freeze
+from kubemolt.planning import messages
+from kubemolt.planning.migration import Migration
+from kubemolt.planning.steps import steps_of
+
+ATTEMPTS_BEFORE_STALLING = 8
+# These only wait, and the next plan does whatever they leave.
+YIELDING = (StepName.AWAIT_UPDATE, StepName.DRAIN, StepName.AWAIT_SERVICES)
+
+log = structlog.get_logger()
+
+
+class Superseded(Exception):
+    pass
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, ApiError):
+        # A quota's count lags behind a deletion.
+        return error.is_conflict or error.is_missing or error.is_transient or error.exceeds_quota
+    return isinstance(error, Changed)
+
+
+class Runner:
+    def __init__(self, run: Run, successor: asyncio.Future[str]) -> None:
+        self._run = run
+        self._successor = successor
+
+    async def finish(self) -> None:
+        run = self._run
+        try:
+            while step := next((each for each in run.record.status.current_steps if not each.finished_at), None):
+                await self._take(step)
+        except Superseded as successor:
+            await run.record.report(Phase.SUPERSEDED, "Superseded", f"MigrationPlan {successor} took over")
+        except Overtaken as cause:
+            await self._persist(leave)
+            await run.record.report(Phase.SUPERSEDED, "TargetChanged", str(cause))
+        else:
+            await self._report_progress()
+        await run.record.protect(False)
+
+    @property
+    def _may_undo(self) -> bool:
+        """Once a client has been told that its update succeeded, only that client may take it back."""
+        status = self._run.record.status
+        last = StepName.AWAIT_UPDATE if self._run.snapshot.awaits_request else StepName.DRAIN
+        return not status.undo_steps and status.has_yet_to(last)
+
+    async def _take(self, step: Step) -> None:
+        run, status = self._run, self._run.record.status
+        has_deadline = self._may_undo and step.name != StepName.AWAIT_UPDATE
+        try:
+            async with asyncio.timeout(run.seconds_left if has_deadline else None):
+                work = self._persist(steps.BY_NAME[step.name])
+                await (self._unless_superseded(work) if step.name in YIELDING else work)
+            step.finished_at = obj.now()
+            log.debug("step finished", step=step.name)
+        except Recreated:
+            for each in status.current_steps:
+                each.finished_at = None
+        except TimeoutError:
+            await self._begin_undo(f"step {step.name} did not finish within {run.timeout.total_seconds():g} s")
+        except Undo as cause:
+            await self._begin_undo(str(cause))
+        await self._persist(lambda _: self._report_progress())
+
+    async def _report_progress(self) -> None:
+        run, status = self._run, self._run.record.status
+        title = obj.title(run.snapshot.target)
+        if step := next((each for each in status.current_steps if not each.finished_at), None):
+            await run.record.report(Phase.RUNNING, "Undoing" if status.undo_steps else step.name, step.description)
+        elif status.undo_steps:
+            await run.record.report(
+                Phase.ROLLED_BACK, "RolledBack", f"{title} is restored, because {status.undo_cause}"
+            )
+        else:
+            await run.record.report(Phase.SUCCEEDED, "Migrated", f"{title} has its new selector")
+
+    async def _begin_undo(self, cause: str) -> None:
+        run, status = self._run, self._run.record.status
+        run.migration = Migration(run.snapshot, undoing=True)
+        status.undo_cause, status.pod_labels = cause, run.migration.change.labels
+        status.undo_steps = steps_of(run.migration, status.services)
+        await run.record.announce("Undoing", f"Undoing the plan, because {cause}", warning=True)
+
+    async def _persist(self, work: Callable[[Run], Awaitable[None]]) -> None:
+        """Run until it works. A refusal undoes the plan where that is possible, and stalls it where it is not."""
+        run = self._run
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type((ApiError, Changed)),
+            wait=tenacity.wait_random_exponential(multiplier=0.01, max=5),
+        )
+        async for attempt in retrying:
+            with attempt:
+                try:
+                    await work(run)
+                except (ApiError, Changed) as error:
+                    log.debug("step failed", cause=str(error))
+                    if work is not leave and await is_going(run.cluster, run.namespace):
+                        raise Overtaken(f"namespace {run.namespace} is being deleted") from error
+                    if not _may_pass(error) and self._may_undo and work in steps.BY_NAME.values():
+                        raise Undo(f"a write was refused: {error}") from error
+                    if attempt.retry_state.attempt_number >= ATTEMPTS_BEFORE_STALLING:
+                        await run.stall("Retrying", f"{error}. See: {messages.describe_command(run.record.plan)}")
+                    raise
+
+    async def _unless_superseded(self, work: Awaitable[None]) -> None:
+        task = asyncio.ensure_future(work)
+        try:
+            either: list[asyncio.Future[None] | asyncio.Future[str]] = [task, self._successor]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not task.done():
+                raise Superseded(self._successor.result())
+            task.result()
+        finally:
+            task.cancel()
+
+
+async def leave(run: Run) -> None:
+    """Let go of a workload that somebody else has deleted or changed."""
+    cluster, target = run.cluster, run.snapshot.target
+    live = await cluster.reread(target)
+    if await is_going(cluster, run.namespace):
+        for held in (*filter(None, [live]), *await survey.children(cluster, target)):
+            if names.FINALIZER in obj.finalizers(held):
+                async with missing_is_fine():
+                    others = [each for each in obj.finalizers(held) if each != names.FINALIZER]
+                    await cluster.patch(held, {"metadata": {"finalizers": others}})
+        return
+    await freeze.thaw(run, live)
+    if live is None or obj.is_deleting(live):
+        await bridge.forget_services(run)

@@ -1,0 +1,19 @@
+"""The steps. Each derives its work from live state and the snapshot, so it can be cut off and run again."""
+
+from collections.abc import Awaitable, Callable
+
+from kubemolt.api.plan import StepName
+from kubemolt.engine.run import Run
+from kubemolt.engine.steps import bridge, drain, freeze, move, replace, tidy, update
+
+BY_NAME: dict[StepName, Callable[[Run], Awaitable[None]]] = {
+    StepName.FREEZE: freeze.freeze,
+    StepName.BRIDGE_SERVICES: bridge.bridge_services,
+    StepName.MOVE_PODS: move.move_pods,
+    StepName.REPLACE: replace.replace,
+    StepName.AWAIT_UPDATE: update.await_update,
+    StepName.STOP_OLD_PODS: drain.stop_old_pods,
+    StepName.DRAIN: drain.drain,
+    StepName.TIDY: tidy.tidy,
+    StepName.AWAIT_SERVICES: bridge.await_services,
+}

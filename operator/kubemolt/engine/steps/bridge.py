@@ -1,0 +1,106 @@
+"""Keeps Services on the pods while their labels change."""
+
+import asyncio
+
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.hold import Hold
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import SERVICES
+from kubemolt.cluster.view import View, following
+from kubemolt.detect import holds, impact
+from kubemolt.detect.revisions import is_running
+from kubemolt.engine import holding, pods, replica_sets, survey
+from kubemolt.engine.context import together
+from kubemolt.engine.run import Run
+from kubemolt.planning import messages, services
+
+# A deployer that sends the Service second needs a moment, which is no stall.
+STALL_SECONDS = 2
+
+
+async def bridge_services(run: Run) -> None:
+    cluster, migration, status = run.cluster, run.migration, run.record.status
+    own_pods, found = await together(
+        [
+            pods.of_revisions(cluster, run.namespace, migration.revisions, run.snapshot.children),
+            cluster.find(SERVICES, run.namespace),
+        ]
+    )
+    moves = impact.moves(migration.revisions, own_pods)
+    bridged = [
+        (service, services.bridge(service, obj.name(run.snapshot.target), migration.change, move))
+        for service in found
+        if not obj.is_ignored(service) and (move := impact.move_losing(service, moves))
+    ]
+    if not bridged:
+        return
+    status.services = sorted({*status.services, *(obj.name(service) for service, _ in bridged)})
+    await run.record.save()
+    await _label_pods(run, [hold for _, hold in bridged])
+    await together(holding.write(cluster, service, hold) for service, hold in bridged)
+
+
+async def _label_pods(run: Run, wanted: list[Hold]) -> None:
+    cluster = run.cluster
+    running = [child for child in await survey.children(cluster, run.snapshot.target) if is_running(child)]
+
+    async def label_template(child: Json) -> Json:
+        labels = obj.pod_labels(child) | holds.bridges_for(obj.pod_labels(child), wanted)
+        return await replica_sets.set_pod_labels(run, child, labels)
+
+    running = await together(map(label_template, running))
+    found = await pods.matching(cluster, run.namespace, (selector for hold in wanted for selector in hold.follows))
+    own_uids = set(map(obj.uid, running))
+    # Others' pods go first: events arrive in order, so evidence about our own covers theirs.
+    for own in (False, True):
+        batch = [pod for pod in found if (obj.controller_uid(pod) in own_uids) == own]
+        await together(pods.label(cluster, [pod], dict(holds.bridges_for(obj.labels(pod), wanted))) for pod in batch)
+    await together(replica_sets.wait_until_pods_are_seen(run, child) for child in running)
+
+
+async def release_services(run: Run) -> None:
+    patience, status = run.settings.service_hold, run.record.status
+    await together(
+        holding.settle(run.cluster, run.namespace, name, patience, apart_from=run.record.name)
+        for name in status.services
+    )
+
+
+async def await_services(run: Run) -> None:
+    # The holds carry on without the plan, so it may be deleted now.
+    await run.record.protect(False)
+    workload = obj.name(run.snapshot.target)
+    view, target = (
+        View(run.cluster, SERVICES, run.namespace, labels=names.HELD),
+        View.of(run.cluster, run.snapshot.target),
+    )
+    if not run.record.status.services:
+        return
+    patient = True
+    async with following(view, target) as changed:
+        while held := {obj.name(s): hold for s in view.items if (hold := Hold.of(s)) and workload in hold.expects}:
+            if not target.items:
+                raise run.target_gone()
+            behind = [
+                name for name, hold in held.items() if not selectors.selects(hold.declared, hold.expects[workload])
+            ]
+            if behind and not patient:
+                await run.stall("ServiceNotUpdated", messages.services_behind(sorted(behind), run.migration))
+            try:
+                await asyncio.wait_for(changed.wait(), STALL_SECONDS if patient else None)
+            except TimeoutError:
+                patient = False
+            changed.clear()
+
+
+async def forget_services(run: Run) -> None:
+    """The workload is gone, so no Service has to stay on its pods."""
+    workload = obj.name(run.snapshot.target)
+    for service in await run.cluster.find(SERVICES, run.namespace, names.HELD):
+        if (hold := holding.current_hold(service)) and workload in hold.expects:
+            hold = hold.model_copy(update={"expects": obj.without(hold.expects, workload)})
+            if hold.expects or holds.has_ready_pod(hold.serving, await holding.pods_for(run.cluster, service, hold)):
+                await holding.write(run.cluster, service, hold)
+            else:
+                await holding.switch(run.cluster, service, hold, hold.declared)

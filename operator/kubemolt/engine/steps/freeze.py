@@ -1,0 +1,105 @@
+"""Stops the workload's controller by keeping the workload terminating.
+
+Its name stays taken, so no deployer creates it again, and the garbage collector detaches whatever it owns.
+"""
+
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.api.plan import StepName
+from kubemolt.detect.change import unbridged_template
+from kubemolt.detect.revisions import children_of, reservation
+from kubemolt.engine import pods, survey
+from kubemolt.engine.context import together
+from kubemolt.engine.disclaim import disclaim
+from kubemolt.engine.run import Overtaken, Run
+from kubemolt.planning import ownership
+from kubemolt.planning.migration import as_declared, as_recorded
+
+SWAP = (StepName.FREEZE, StepName.BRIDGE_SERVICES, StepName.MOVE_PODS, StepName.REPLACE, StepName.STOP_OLD_PODS)
+
+
+async def freeze(run: Run) -> None:
+    cluster, undoing = run.cluster, run.migration.undoing
+    live = await cluster.reread(run.snapshot.target)
+    if live is None and undoing and _was_removed_by_plan(run):
+        return
+    if live is None or (obj.is_deleting(live) and not obj.is_frozen(live)):
+        raise run.target_gone()
+    if not undoing and obj.uid(live) != obj.uid(run.snapshot.target):
+        raise run.target_gone()
+    if not obj.is_deleting(live):
+        if undoing and obj.uid(live) == obj.uid(run.snapshot.original):
+            await thaw(run, live)
+            _skip_swap(run)
+            return
+        if not undoing and unbridged_template(live) != obj.template(run.snapshot.target):
+            raise Overtaken(f"the pod template of {obj.title(live)} changed before the plan began")
+        live = await _begin_deletion(run, live)
+    # From here the controller creates and scales nothing, and every dependent has let go of the workload.
+    live = await run.wait_on(live, lambda now: obj.is_observed(now) and obj.finalizers(now) == [names.FINALIZER])
+    found = await cluster.find(run.migration.kind.children, run.namespace)
+    current = [*children_of(live, found), *(each for each in found if _was_created_late(run, live, each))]
+    by_name = {obj.name(each): as_recorded(each) for each in (*run.snapshot.children, *current)}
+    await run.remember(target=checkpoint(run, live), children=list(by_name.values()))
+
+
+async def _begin_deletion(run: Run, live: Json) -> Json:
+    cluster = run.cluster
+    children = await survey.children(cluster, live)
+    is_new = obj.uid(live) != obj.uid(run.snapshot.target)
+    owned = {
+        obj.uid(each): each for each in (*run.snapshot.owned, *(await survey.owned(cluster, live) if is_new else []))
+    }
+    await run.remember(
+        target=checkpoint(run, live), children=list(map(as_recorded, children)), owned=list(owned.values())
+    )
+    reserved = {"annotations": {names.RESERVED_FOR: reservation(live)}}
+    await together(pods.patch_metadata(cluster, child, reserved) for child in children)
+    # Other finalizers come off first, or their controllers would clean up after a workload that is staying.
+    live = await cluster.patch(live, {"metadata": {"finalizers": [names.FINALIZER]}}, unchanged=True)
+    await cluster.delete(live, orphan=True, unchanged=True)
+    return live
+
+
+def checkpoint(run: Run, live: Json) -> Json:
+    """The workload as it would be had kubemolt not touched it."""
+    declared, earlier = as_declared(live), run.snapshot.target
+    if names.FINALIZER in obj.finalizers(live):
+        added = [each for each in obj.finalizers(live) if each != names.FINALIZER and not obj.is_deleting(live)]
+        declared = obj.with_metadata(
+            declared,
+            finalizers=list(dict.fromkeys([*obj.finalizers(earlier), *added])),
+            managedFields=ownership.graft(ownership.of(live), ownership.of(earlier), ownership.FINALIZERS),
+        )
+    same = obj.uid(declared) == obj.uid(earlier) and obj.as_manifest(declared) == obj.as_manifest(earlier)
+    return earlier if same else declared
+
+
+async def thaw(run: Run, live: Json | None) -> None:
+    """Take back the preparations for a deletion that never began."""
+    cluster, target = run.cluster, run.snapshot.target
+    if live and not obj.is_deleting(live) and obj.uid(live) == obj.uid(target):
+        if names.FINALIZER in obj.finalizers(live):
+            finalizers = obj.finalizers(checkpoint(run, live))
+            live = await cluster.patch(live, {"metadata": {"finalizers": finalizers}}, unchanged=True)
+        await disclaim(cluster, live, ownership.only(ownership.of(target), ownership.FINALIZERS))
+    reserved = [each for each in await survey.children(cluster, target) if names.RESERVED_FOR in obj.annotations(each)]
+    await together(pods.patch_metadata(cluster, each, {"annotations": {names.RESERVED_FOR: None}}) for each in reserved)
+
+
+def _skip_swap(run: Run) -> None:
+    status = run.record.status
+    status.undo_steps = [step for step in status.undo_steps if step.name not in SWAP[1:]]
+
+
+def _was_removed_by_plan(run: Run) -> bool:
+    pending = [step.name for step in run.record.status.steps if step.finished_at is None]
+    return pending[:1] == [StepName.REPLACE]
+
+
+def _was_created_late(run: Run, workload: Json, replica_set: Json) -> bool:
+    """A ReplicaSet that the controller made between the reservations and the deletion."""
+    free = not obj.controller_uid(replica_set) and names.RESERVED_FOR not in obj.annotations(replica_set)
+    name = f"{obj.name(workload)}-{obj.labels(replica_set).get(run.migration.kind.hash_label)}"
+    return free and obj.name(replica_set) == name and selectors.matches(obj.selector(workload), obj.labels(replica_set))

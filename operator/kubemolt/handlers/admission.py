@@ -1,0 +1,57 @@
+"""Kopf's admission handlers."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import kopf
+
+from kubemolt import kinds
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import SERVICES, Resource
+from kubemolt.engine.admission import Refused, Update
+from kubemolt.engine.admit_service import admit_service
+from kubemolt.engine.admit_workload import admit_workload
+from kubemolt.engine.heal import heal
+from kubemolt.engine.supervisor import Supervisor
+
+MUTATE = "mutate"
+VALIDATE = "validate"
+# Kopf gives handlers none of the request's options, so the server passes this one as a header.
+FIELD_MANAGER_HEADER = "field-manager"
+
+
+@contextmanager
+def _update(arguments: Json) -> Iterator[Update]:
+    update = Update(
+        wanted=dict(arguments["new"]),
+        live=dict(arguments["old"] or {}),
+        user=dict(arguments["userinfo"]),
+        manager=arguments["headers"][FIELD_MANAGER_HEADER],
+        dry_run=arguments["dryrun"],
+        warnings=arguments["warnings"],
+    )
+    try:
+        yield update
+    except Refused as refused:
+        raise kopf.AdmissionError(str(refused), code=refused.code) from None
+
+
+def register(registry: kopf.OperatorRegistry, supervisor: Supervisor) -> None:
+    cluster, patience = supervisor.cluster, supervisor.settings.service_hold
+
+    def mutating(resource: Resource, admit: Callable[[Update], Awaitable[Json]]) -> None:
+        @kopf.on.mutate(resource.group, resource.version, resource.plural, id=MUTATE, registry=registry)
+        async def mutate(**arguments: Any) -> None:
+            with _update(arguments) as update:
+                admitted = await admit(update)
+            arguments["patch"].fns.append(lambda body: body.update(admitted))
+
+    async def validate(**arguments: Any) -> None:
+        with _update(arguments) as update:
+            await heal(supervisor, update)
+
+    mutating(SERVICES, lambda update: admit_service(cluster, update, patience))
+    for resource in (kind.resource for kind in kinds.ALL):
+        mutating(resource, lambda update: admit_workload(cluster, update))
+        kopf.on.validate(resource.group, resource.version, resource.plural, id=VALIDATE, registry=registry)(validate)

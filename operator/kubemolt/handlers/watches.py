@@ -1,0 +1,24 @@
+"""Kopf's watch handlers. Only `on.event` is used, because the other kinds write to what they watch."""
+
+from typing import Any
+
+import kopf
+
+from kubemolt.api import names
+from kubemolt.api.resources import PLANS, SERVICES
+from kubemolt.engine.hold_keeper import HoldKeeper
+from kubemolt.engine.supervisor import Supervisor
+
+
+def register(
+    registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings, supervisor: Supervisor, keeper: HoldKeeper
+) -> None:
+    settings.watching.label_selectors[SERVICES.group, SERVICES.version, SERVICES.plural] = names.HELD
+
+    @kopf.on.event(PLANS.group, PLANS.version, PLANS.plural, registry=registry)
+    async def plan_changed(event: kopf.RawEvent, **_: Any) -> None:
+        supervisor.notice(dict(event["object"]), deleted=event["type"] == "DELETED")
+
+    @kopf.on.event(SERVICES.group, SERVICES.version, SERVICES.plural, registry=registry)
+    async def held_service_changed(event: kopf.RawEvent, **_: Any) -> None:
+        await keeper.notice(dict(event["object"]), deleted=event["type"] == "DELETED")

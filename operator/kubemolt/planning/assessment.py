@@ -1,0 +1,77 @@
+"""Whether a migration is safe, and what it will touch."""
+
+from dataclasses import dataclass, field
+
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.detect import impact
+from kubemolt.detect.revisions import is_running
+from kubemolt.planning.migration import Migration
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    pods: list[Json]
+    """The workload's own."""
+    controllers: list[Json]
+    """Everything else in the namespace that adopts pods by their labels."""
+    services: list[Json]
+    policies: list[Json]
+    budgets: list[Json]
+
+
+@dataclass
+class Assessment:
+    services: list[Json] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    concerns: list[str] = field(default_factory=list)
+    """Reasons to wait for a person's approval, even in auto mode."""
+    blockers: list[str] = field(default_factory=list)
+
+
+def assess(migration: Migration, around: Surroundings) -> Assessment:
+    moves = impact.moves(migration.revisions, around.pods)
+    result = Assessment(blockers=_blockers(migration, around))
+    for service in around.services:
+        if impact.move_losing(service, moves) is None:
+            continue
+        if obj.is_ignored(service):
+            result.concerns.append(f"{obj.title(service)} is annotated {names.IGNORE} and would lose these pods")
+        else:
+            result.services.append(service)
+    for selecting in (*around.policies, *around.budgets):
+        if impact.stops_covering(selecting, moves):
+            result.notes.append(f"{obj.title(selecting)} stops matching these pods until its selector is changed")
+    for policy in around.policies:
+        if impact.stops_allowing(policy, moves):
+            result.notes.append(f"{obj.title(policy)} allows traffic by labels that these pods lose")
+    if directions := impact.directions_left_open(around.policies, moves):
+        result.concerns.append(f"no NetworkPolicy would restrict these pods' {' and '.join(directions)} any more")
+    return result
+
+
+def _blockers(migration: Migration, around: Surroundings) -> list[str]:
+    change, revisions, hash_label = migration.change, migration.revisions, migration.kind.hash_label
+    found = []
+    if not selectors.matches(change.selector, change.labels):
+        found.append("the pod template's labels do not match the new selector")
+    if hash_label in change.keys:
+        found.append(f"the selector uses {hash_label}, which belongs to the controller")
+    if migration.ends_paused and migration.stops_pods_first:
+        found.append("it is paused, and its Recreate strategy needs the old pods stopped first: resume it")
+    for child in revisions.children:
+        if hash_label not in selectors.keys(obj.selector(child)):
+            found.append(f"{obj.title(child)} was adopted and has no {hash_label} in its selector")
+        if revisions.needs_recreating(child):
+            if set(obj.finalizers(child)) - {names.FINALIZER}:
+                found.append(f"{obj.title(child)} has a finalizer, so it cannot be created again")
+            labels = revisions.pod_labels(child)
+            rivals = [each for each in around.controllers if is_running(child) and impact.would_adopt(each, labels)]
+            found += [f"{obj.title(rival)} would adopt the pods of {obj.title(child)}" for rival in rivals]
+    for other in around.controllers:
+        free = not obj.controller_uid(other) and names.RESERVED_FOR not in obj.annotations(other)
+        is_child_kind = other["kind"] == migration.kind.children.kind
+        if free and is_child_kind and is_running(other) and selectors.matches(change.selector, obj.labels(other)):
+            found.append(f"the new selector would adopt {obj.title(other)} and scale it down")
+    return found

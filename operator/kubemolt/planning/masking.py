@@ -1,0 +1,54 @@
+"""The rewrites of an update that let the API server judge it, and then let it land."""
+
+import json
+import secrets
+
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.awaiting import Awaiting
+from kubemolt.api.objects import Json
+
+
+def without_marker(workload: Json) -> Json:
+    return obj.with_metadata(workload, annotations=obj.without(obj.annotations(workload), names.MARKER))
+
+
+def with_old_selector(wanted: Json, live: Json) -> Json:
+    """The update with the live selector, and the new pod labels wherever that selector allows them."""
+    keys = selectors.keys(obj.selector(live))
+    kept = {key: value for key, value in obj.pod_labels(live).items() if key in keys}
+    masked = obj.with_pod_labels(wanted, obj.without(obj.pod_labels(wanted), *keys) | kept)
+    return obj.with_spec(masked, selector=obj.selector(live))
+
+
+def mask(wanted: Json, live: Json) -> Json:
+    # The nonce makes the marker differ from any that is stored, so the validating webhook always sees it as new.
+    marker = {"selector": obj.selector(wanted), "podLabels": obj.pod_labels(wanted), "nonce": secrets.token_hex(4)}
+    annotations = obj.annotations(wanted) | {names.MARKER: json.dumps(marker)}
+    return obj.with_metadata(with_old_selector(wanted, live), annotations=annotations)
+
+
+def unmask(masked: Json) -> Json | None:
+    """The update as the client sent it, or None if the marker is not one of ours."""
+    try:
+        marker = json.loads(obj.annotations(masked)[names.MARKER])
+        selector, labels = dict(marker["selector"]), dict(marker["podLabels"])
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return None
+    return obj.with_spec(obj.with_pod_labels(without_marker(masked), labels), selector=selector)
+
+
+def is_awaited(update: Json, live: Json, awaiting: Awaiting, username: str) -> bool:
+    changes_template = obj.template(update) != obj.template(live)
+    return obj.digest(username) == awaiting.user and (changes_template or not awaiting.changes_template)
+
+
+def land(update: Json, live: Json, awaiting: Awaiting) -> Json:
+    """The awaited update, rid of what kubemolt put on the workload to wait for it."""
+    update = obj.with_metadata(update, labels=obj.without(obj.labels(update), names.AWAITING))
+    update = obj.with_pod_labels(update, obj.pod_labels(update) | selectors.bridges(obj.pod_labels(live)))
+    if awaiting.resume:
+        update = obj.with_spec(update, paused=None)
+    if obj.digest(obj.version(update)) == awaiting.version and live["metadata"]["generation"] == 1:
+        update = obj.with_metadata(update, resourceVersion=obj.version(live))
+    return update

@@ -1,0 +1,58 @@
+"""What users read. Each message names the object, says what happened and gives the next command."""
+
+from kubemolt.api import objects as obj
+from kubemolt.api import selectors
+from kubemolt.api.objects import Json
+from kubemolt.planning.migration import Migration
+
+
+def _kubectl(about: Json, arguments: str) -> str:
+    # Only names that the API server has validated go in, so nothing needs quoting.
+    return f"kubectl -n {obj.namespace(about)} {arguments}"
+
+
+def describe_command(plan: Json) -> str:
+    return _kubectl(plan, f"describe migrationplan {obj.name(plan)}")
+
+
+def approve_command(plan: Json) -> str:
+    return _kubectl(plan, f"""patch migrationplan {obj.name(plan)} --type=merge -p '{{"spec":{{"approved":true}}}}'""")
+
+
+def needs_approval(plan: Json, concerns: list[str]) -> str:
+    because = f", because {'; '.join(concerns)}" if concerns else ""
+    return f"MigrationPlan {obj.name(plan)} waits for approval{because}. Approve it with: {approve_command(plan)}"
+
+
+def immutable(migration: Migration) -> str:
+    return f"spec.selector of {obj.title(migration.snapshot.target)} is immutable ({migration.change})"
+
+
+def outcome(migration: Migration) -> str:
+    return "its pods are rolled out by its own strategy" if migration.revisions.restarts else "no pod restarts"
+
+
+def migrated(plan: Json, migration: Migration) -> str:
+    target = obj.title(migration.snapshot.target)
+    return f"kubemolt changed the selector of {target} with MigrationPlan {obj.name(plan)}; {outcome(migration)}"
+
+
+def services_behind(services: list[str], migration: Migration) -> str:
+    target = migration.snapshot.target
+    listed = ", ".join(f"Service {name}" for name in services)
+    return (
+        f"{listed} still asks for the old labels of {obj.title(target)}, so kubemolt keeps it on the pods. "
+        f"Change its selector to match {selectors.describe({'matchLabels': migration.change.labels})}, "
+        f"in its manifest or with: {_kubectl(target, f'edit service {services[0]}')}"
+    )
+
+
+def rollout_waiting(workload: Json, *, paused: bool) -> str:
+    reference = f"{workload['kind'].lower()}/{obj.name(workload)}"
+    if paused:
+        command = _kubectl(workload, f"rollout resume {reference}")
+        return f"{obj.title(workload)} is paused, so its old pods stay. Run: {command}"
+    return (
+        f"The new pods of {obj.title(workload)} are not becoming ready, and its old ones keep serving. "
+        f"Fix or roll back the release, or run: {_kubectl(workload, f'rollout undo {reference}')}"
+    )

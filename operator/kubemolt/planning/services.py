@@ -1,0 +1,82 @@
+"""The holds that plans and admission put on Services."""
+
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.hold import Hold
+from kubemolt.api.objects import Json, Labels
+from kubemolt.deployers import kubectl
+from kubemolt.detect.change import Change
+from kubemolt.detect.impact import Move
+from kubemolt.planning import ownership
+
+
+def selector_owners(service: Json) -> list[Json]:
+    return ownership.only(ownership.of(service), ownership.SELECTOR)
+
+
+def _translate(selector: Labels, move: Move) -> Labels:
+    """A key keeps its place with its new value, or gives it to the new keys that took its value."""
+    added = obj.without(move.after, *move.before)
+    translated = {key: move.after[key] for key in selector if key in move.after}
+    lost = {value for key, value in selector.items() if key not in move.after}
+    return translated | {key: value for key, value in added.items() if value in lost}
+
+
+def bridge(service: Json, workload_name: str, change: Change, move: Move) -> Hold:
+    """The hold that keeps a Service on these pods, before and after their move."""
+    live = obj.selector(service)
+    hold = Hold.of(service) or Hold(declared=live, serving=live, since=obj.now(), owners=selector_owners(service))
+    follows = hold.follows if hold.is_bridged else [*hold.follows[:1], live]
+    current = next(selector for selector in reversed(follows) if selectors.selects(selector, move.before))
+    kept = {key: move.after[key] for key in current if key in move.after}
+    exact = change.relabel(kept) or change.labels
+    return hold.model_copy(
+        update={
+            "serving": {names.bridge_label(obj.name(service)): "true"},
+            "follows": [*(each for index, each in enumerate(follows) if each != exact or index == 0), exact],
+            "expects": hold.expects | {workload_name: change.labels | kept},
+            "translated": _translate(current, move),
+        }
+    )
+
+
+def with_hold(service: Json, hold: Hold) -> Json:
+    return obj.with_metadata(
+        obj.with_spec(service, selector=hold.serving or None),
+        annotations=obj.annotations(service) | {names.HOLD: hold.encode()},
+        labels=obj.labels(service) | {names.HELD: hold.label},
+    )
+
+
+def without_hold(service: Json, selector: Labels) -> Json:
+    return obj.with_metadata(
+        obj.with_spec(service, selector=selector or None),
+        annotations=obj.without(obj.annotations(service), names.HOLD),
+        labels=obj.without(obj.labels(service), names.HELD),
+    )
+
+
+def declared_by(update: Json, hold: Hold, manager: str, *, is_noop: bool) -> Labels:
+    """What an update to a held Service asks for. A patch arrives merged into the selector that kubemolt put there."""
+    sent = obj.selector(update)
+    asked = selectors.unbridged(sent)
+    if manager == kubectl.CLIENT_SIDE_APPLY and (manifest := kubectl.last_applied(update)):
+        return {key: value for key, value in asked.items() if key in obj.dig(manifest, "spec", "selector", default={})}
+    if sent == hold.serving:
+        if hold.is_bridged:
+            return hold.declared
+        owns_selector = manager == hold.manager or any(owner["manager"] == manager for owner in hold.owners)
+        confirms = owns_selector and kubectl.sends_whole_manifests(manager)
+        return asked if confirms or is_noop or names.HOLD not in obj.annotations(update) else hold.declared
+    return hold.declared if asked == selectors.unbridged(hold.serving) | hold.declared else asked
+
+
+def redeclared(hold: Hold, declared: Labels, manager: str) -> Hold:
+    """The hold after its owner asked for this selector. Asking for the same one again does not extend it."""
+    if declared == hold.declared:
+        return hold
+    changes: Json = {"declared": declared, "manager": manager, "since": obj.now(), "pinned": False}
+    known = declared in hold.follows or any(selectors.selects(declared, labels) for labels in hold.expects.values())
+    if not known and not hold.is_bridged:
+        changes |= {"expects": {}, "follows": [], "translated": {}}
+    return hold.model_copy(update=changes)

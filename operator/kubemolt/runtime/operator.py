@@ -1,0 +1,110 @@
+"""Starts the operator and runs it until it is signalled."""
+
+import asyncio
+import base64
+import socket
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import kopf
+import structlog
+
+from kubemolt.api import names
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.cluster.certificates import LOOPBACK, self_signed
+from kubemolt.cluster.client import PAGE_SIZE, Cluster
+from kubemolt.cluster.errors import ApiError
+from kubemolt.engine.context import Settings
+from kubemolt.engine.hold_keeper import HoldKeeper
+from kubemolt.engine.supervisor import Supervisor
+from kubemolt.handlers import admission, watches
+from kubemolt.runtime import install
+from kubemolt.runtime.server import WebhookServer
+
+# Kopf keeps what it is given, so it is sent back for a fresh token well before one can expire.
+LOGIN_LIFETIME = timedelta(minutes=5)
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Serving:
+    local: bool
+    """On loopback, for a control plane on this machine. Otherwise behind the Service `kubemolt`."""
+    port: int
+    namespace: str
+    installs: bool
+
+
+async def run(settings: Settings, serving: Serving, *, in_cluster: bool) -> None:
+    host = LOOPBACK if serving.local else f"{names.NAME}.{serving.namespace}.svc"
+    async with Cluster.connect(in_cluster=in_cluster) as cluster:
+        await (install.apply_definitions if serving.installs else install.check_definitions)(cluster)
+        listener = socket.create_server((LOOPBACK if serving.local else "", serving.port))
+        with tempfile.TemporaryDirectory() as folder:
+            certificate = self_signed(host, Path(folder))
+            server, trusted = WebhookServer(listener, certificate), certificate.pem.read_bytes()
+
+        def client_config(webhook: str) -> Json:
+            port, path = listener.getsockname()[1], server.path(webhook)
+            service = {"namespace": serving.namespace, "name": names.NAME, "port": port, "path": path}
+            address: Json = {"url": f"https://{host}:{port}{path}"} if serving.local else {"service": service}
+            return address | {"caBundle": base64.b64encode(trusted).decode()}
+
+        mutate, validate = client_config(admission.MUTATE), client_config(admission.VALIDATE)
+        supervisor, keeper, stop = Supervisor(cluster, settings), HoldKeeper(cluster, settings), asyncio.Event()
+
+        async def register() -> None:
+            try:
+                await server.serving.wait()
+                await install.register(cluster, mutate, validate)
+                log.info("ready")
+            except Exception:
+                stop.set()
+                raise
+
+        registration = asyncio.create_task(register())
+        try:
+            await _run_kopf(cluster, server, supervisor, keeper, stop)
+        finally:
+            registration.cancel()
+            await asyncio.gather(supervisor.stop(), keeper.stop())
+            with suppress(ApiError):
+                await install.unregister(cluster, mutate)
+        with suppress(asyncio.CancelledError):
+            await registration
+
+
+async def _run_kopf(
+    cluster: Cluster, server: WebhookServer, supervisor: Supervisor, keeper: HoldKeeper, stop: asyncio.Event
+) -> None:
+    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+    settings.admission.server = server
+    settings.posting.enabled = False
+    settings.watching.chunk_size = PAGE_SIZE
+    # Kopf strips its default finalizer from whatever it watches, although that may be another operator's.
+    settings.persistence.finalizer = f"{names.GROUP}/unused"
+    admission.register(registry, supervisor)
+    watches.register(registry, settings, supervisor, keeper)
+
+    @kopf.on.login(registry=registry)
+    async def login(**_: Any) -> kopf.ConnectionInfo:
+        configuration = cluster.configuration
+        scheme, _space, token = (await cluster.authorization() or "").partition(" ")
+        return kopf.ConnectionInfo(
+            server=configuration.host,
+            ca_path=configuration.ssl_ca_cert,
+            insecure=not configuration.verify_ssl,
+            certificate_path=configuration.cert_file,
+            private_key_path=configuration.key_file,
+            scheme=scheme or None,
+            token=token or None,
+            expiration=obj.now() + LOGIN_LIFETIME if token else None,
+        )
+
+    await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop)

@@ -1,0 +1,103 @@
+"""Admission policies, which the API server enforces by itself and so also while kubemolt is down."""
+
+from kubemolt import kinds
+from kubemolt.api import names
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import (
+    MUTATING_WEBHOOKS,
+    PLANS,
+    PODS,
+    POLICIES,
+    POLICY_BINDINGS,
+    REPLICA_SETS,
+    SERVICES,
+    Resource,
+)
+from kubemolt.runtime.webhooks import BY_KUBEMOLT, annotation, rule
+
+
+def _policy(name: str, rules: list[Json], condition: str, *validations: tuple[str, str]) -> list[Json]:
+    spec = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {"resourceRules": rules},
+        "matchConditions": [{"name": "applies", "expression": condition}],
+        "validations": [
+            {"expression": test, "message": message, "reason": "Forbidden"} for test, message in validations
+        ],
+    }
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    return [
+        POLICIES.type_meta | {"metadata": {"name": name}, "spec": spec},
+        POLICY_BINDINGS.type_meta | {"metadata": {"name": name}, "spec": binding},
+    ]
+
+
+def _may(verb: str, resource: Resource, name: str = "", *, namespaced: bool = True) -> str:
+    scope = (".namespace(request.namespace)" if namespaced else "") + (f".name({name})" if name else "")
+    return f"authorizer.group('{resource.group}').resource('{resource.plural}'){scope}.check('{verb}').allowed()"
+
+
+def _has_finalizer(which: str) -> str:
+    return f"'{names.FINALIZER}' in {which}.metadata.?finalizers.orValue([])"
+
+
+def _reservations() -> list[Json]:
+    reserved = annotation("object", names.RESERVED_FOR)
+    return _policy(
+        names.RESERVATION_POLICY,
+        [rule(REPLICA_SETS, "CREATE", "UPDATE")],
+        f"{reserved} != ''",
+        (
+            "object.metadata.?ownerReferences.orValue([]).all(owner, "
+            f"!owner.?controller.orValue(false) || owner.kind + '/' + owner.name == {reserved})",
+            "kubemolt has reserved this ReplicaSet for the workload that it is migrating",
+        ),
+    )
+
+
+def _pods_kept() -> list[Json]:
+    return _policy(
+        f"{names.NAME}-keep-pods",
+        [rule(REPLICA_SETS, "UPDATE")],
+        f"has(oldObject.metadata.deletionTimestamp) && {_has_finalizer('oldObject')} && !({BY_KUBEMOLT})",
+        (
+            f"{_has_finalizer('object')} || oldObject.status.?replicas.orValue(0) == 0",
+            "Removing kubemolt's finalizer would delete this ReplicaSet's pods. "
+            "Start kubemolt again, or first run: kubectl delete replicaset NAME --cascade=orphan --wait=false",
+        ),
+    )
+
+
+def _plan_rights() -> list[Json]:
+    validations = []
+    for kind in kinds.ALL:
+        other_kind = f"object.spec.target.kind != '{kind.resource.kind}'"
+        for verb, name in (("delete", "object.spec.target.name"), ("create", "")):
+            message = f"Writing a MigrationPlan needs the right to {verb} its {kind.resource.kind}"
+            validations.append((f"{other_kind} || {_may(verb, kind.resource, name)}", message))
+    for resource in (SERVICES, PODS):
+        message = f"Approving a MigrationPlan needs the right to patch {resource.plural} in its namespace"
+        validations.append((f"!object.spec.approved || {_may('patch', resource)}", message))
+    successor = [annotation(which, names.SUPERSEDED_BY) for which in ("object", "oldObject")]
+    steers = (
+        f"oldObject == null || object.spec != oldObject.spec || {' != '.join(successor)} "
+        f"|| ({_has_finalizer('oldObject')} && !({_has_finalizer('object')}))"
+    )
+    return _policy(f"{names.NAME}-plan-rights", [rule(PLANS, "CREATE", "UPDATE")], steers, *validations)
+
+
+def _plan_status() -> list[Json]:
+    return _policy(
+        f"{names.NAME}-plan-status",
+        [rule(PLANS, "UPDATE", subresource="status")],
+        "true",
+        (
+            _may("patch", MUTATING_WEBHOOKS, f"'{names.NAME}'", namespaced=False),
+            "kubemolt acts on a MigrationPlan's status, so only kubemolt and the cluster's administrators may write it",
+        ),
+    )
+
+
+def all_policies() -> list[Json]:
+    """The reservations come last, so that when they are in force all are."""
+    return [*_plan_rights(), *_plan_status(), *_pods_kept(), *_reservations()]

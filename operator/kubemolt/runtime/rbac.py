@@ -1,0 +1,45 @@
+"""The rights of the operator's ServiceAccount."""
+
+from kubemolt import kinds
+from kubemolt.api import names, resources
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import Resource
+
+_API = "rbac.authorization.k8s.io"
+_READ = ("get", "list", "watch")
+_REPLACE = (*_READ, "create", "update", "patch", "delete")
+
+
+def _allow(resource: Resource, *verbs: str, subresource: str = "", name: str = "") -> Json:
+    plural = f"{resource.plural}/{subresource}" if subresource else resource.plural
+    named = {"resourceNames": [name]} if name else {}
+    return {"apiGroups": [resource.group], "resources": [plural], "verbs": list(verbs)} | named
+
+
+def _rules() -> list[Json]:
+    workloads = [resource for kind in kinds.ALL for resource in (kind.resource, kind.children)]
+    webhooks = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
+    return [
+        *(_allow(each, *_REPLACE) for each in (*workloads, resources.PLANS, resources.LEASES)),
+        # Where OwnerReferencesPermissionEnforcement is on, a blocking owner reference needs this.
+        *(_allow(each, "update", subresource="finalizers") for each in workloads),
+        _allow(resources.PLANS, "patch", subresource="status"),
+        *(_allow(each, *_READ, "patch") for each in (resources.PODS, resources.SERVICES)),
+        *(_allow(each, "get", "list", "patch") for each in resources.OWNABLE if each != resources.SERVICES),
+        *(_allow(each, *_READ) for each in (resources.NAMESPACES, resources.ENDPOINT_SLICES, resources.CRDS)),
+        *(_allow(each, "list") for each in (resources.DAEMON_SETS, resources.REPLICATION_CONTROLLERS)),
+        *(_allow(each, "create") for each in (resources.EVENTS, resources.ACCESS_REVIEWS)),
+        *(_allow(each, "get", "create", "patch", "delete", name=names.NAME) for each in webhooks),
+    ]
+
+
+def account() -> list[Json]:
+    named = {"name": names.NAME}
+    subject = {"kind": "ServiceAccount", "namespace": names.NAME} | named
+    binding = {"roleRef": {"apiGroup": _API, "kind": "ClusterRole"} | named, "subjects": [subject]}
+    return [
+        resources.NAMESPACES.type_meta | {"metadata": named},
+        resources.SERVICE_ACCOUNTS.type_meta | {"metadata": named | {"namespace": names.NAME}},
+        {"apiVersion": f"{_API}/v1", "kind": "ClusterRole", "metadata": named, "rules": _rules()},
+        {"apiVersion": f"{_API}/v1", "kind": "ClusterRoleBinding", "metadata": named} | binding,
+    ]
