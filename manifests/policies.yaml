@@ -80,6 +80,41 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: kubemolt-bridges
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: object.metadata.?annotations[?'kubemolt.dev/bridge'].orValue('') != '' && (oldObject == null || object.metadata.?annotations[?'kubemolt.dev/bridge'].orValue('')
+      != oldObject.metadata.?annotations[?'kubemolt.dev/bridge'].orValue(''))
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - services
+  validations:
+  - expression: authorizer.group('').resource('pods').namespace(request.namespace).check('patch').allowed()
+    message: The annotation kubemolt.dev/bridge has pods labelled, so it needs the right to patch pods
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kubemolt-bridges
+spec:
+  policyName: kubemolt-bridges
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: kubemolt-keep-pods
 spec:
   failurePolicy: Fail

@@ -1,14 +1,16 @@
 """The record on a Service whose live selector differs from the one that its owner declared."""
 
-from datetime import datetime
+import json
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import AwareDatetime, Field
 
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.model import Model
 from kubemolt.api.objects import Json, Labels
+
+_BRIDGE_FIELDS = {"follows", "expects", "translated"}
 
 
 class Hold(Model):
@@ -17,7 +19,7 @@ class Hold(Model):
     """The selector that the Service's owner asked for."""
     serving: Labels
     """The selector that kubemolt keeps in its place."""
-    since: datetime
+    since: AwareDatetime
     manager: str = ""
     """The field manager that declared the selector."""
     owners: list[Json] = Field(default_factory=list)
@@ -40,14 +42,20 @@ class Hold(Model):
         """EndpointSlices copy their Service's labels, so this shows which selector they were built from."""
         return obj.digest(self.serving)
 
-    def encode(self) -> str:
-        return self.model_dump_json(by_alias=True, exclude_defaults=True)
+    def annotations(self) -> Labels:
+        """The part that makes kubemolt label pods stands apart, so that a policy can ask for the right to do that."""
+        hold = {names.HOLD: self.model_dump_json(by_alias=True, exclude=_BRIDGE_FIELDS)}
+        return hold | ({names.BRIDGE: self.model_dump_json(include=_BRIDGE_FIELDS)} if self.follows else {})
 
     @classmethod
     def of(cls, service: Json) -> "Hold | None":
+        annotations = obj.annotations(service)
         try:
-            hold = cls.model_validate_json(obj.annotations(service).get(names.HOLD, ""))
-        except ValidationError:
+            held, bridged = json.loads(annotations[names.HOLD]), json.loads(annotations.get(names.BRIDGE, "{}"))
+            hold = cls.model_validate(obj.without(held, *_BRIDGE_FIELDS) | bridged)
+        except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
+            return None
+        if hold.expects and not hold.follows:
             return None
         queried = (hold.declared, hold.serving, hold.translated, *hold.follows)
         return hold if all(map(selectors.is_valid, queried)) else None

@@ -38,9 +38,6 @@ async def is_going(cluster: Cluster, namespace: str) -> bool:
 
 async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:
     """Like gather, but an error is raised only once every job has ended, so a retry never runs beside one."""
-    results = []
-    for outcome in await asyncio.gather(*jobs, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-        results.append(outcome)
-    return results
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]

@@ -44,9 +44,6 @@ async def heal(supervisor: Supervisor, update: Update) -> None:
             "The plan goes on: run the upgrade again",
             TRY_AGAIN,
         ) from None
-    except ApiError as error:
-        code = TRY_AGAIN if error.is_conflict or error.is_transient else REFUSED
-        raise Refused(f"kubemolt could not start migrating {obj.title(wanted)}: {error}", code) from error
 
 
 async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:

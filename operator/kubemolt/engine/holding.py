@@ -34,7 +34,7 @@ async def pods_for(cluster: Cluster, service: Json, hold: Hold) -> list[Json]:
 async def write(cluster: Cluster, service: Json, hold: Hold) -> Json:
     """Give the Service this hold, and wait until its endpoints are built from the hold's selector."""
     changes = {
-        "metadata": {"annotations": {names.HOLD: hold.encode()}, "labels": {names.HELD: hold.label}},
+        "metadata": {"annotations": {names.BRIDGE: None} | hold.annotations(), "labels": {names.HELD: hold.label}},
         "spec": {"selector": obj.replacing(obj.selector(service), hold.serving)},
     }
     service = await disclaim(cluster, await cluster.patch(service, changes, unchanged=True), hold.owners)
@@ -64,7 +64,7 @@ async def switch(cluster: Cluster, service: Json, hold: Hold, selector: Labels) 
     if hold.follows:
         await clear_bridge(cluster, obj.namespace(service), obj.name(service))
     if selector == hold.declared:
-        ended = {"annotations": {names.HOLD: None}, "labels": {names.HELD: None}}
+        ended = {"annotations": {names.HOLD: None, names.BRIDGE: None}, "labels": {names.HELD: None}}
         await cluster.patch(service, {"metadata": ended}, unchanged=True)
         message = f"{obj.title(service)} has its declared selector {selectors.as_query(selector)}"
         log.info(message)

@@ -80,7 +80,7 @@ def _writes(
     }
     for child in revisions.children:
         name, wanted = obj.title(child), migration.child(child, [])
-        changes: Json = {"metadata": obj.as_manifest(wanted)["metadata"] | held["metadata"]}
+        changes: Json = {"metadata": {"ownerReferences": None} | wanted["metadata"] | held["metadata"]}
         if is_running(child):
             changes["spec"] = {"template": {"metadata": {"labels": bridges}}}
         writes[f"changing {name}"] = patch(child, changes)

@@ -55,7 +55,7 @@ class Record:
             await self.announce(phase if not stalled else "Stalled", message, warning=stalled or phase not in _WELL)
 
     async def announce(self, reason: str, message: str, *, warning: bool) -> None:
-        (log.warning if warning else log.info)(message, reason=reason)
+        (log.warning if warning else log.info)(message, reason=reason, plan=self.name)
         await events.post(self._cluster, self.plan, reason, message, warning=warning)
 
     async def protect(self, wanted: bool) -> None:

@@ -7,9 +7,11 @@ from typing import Any
 import kopf
 
 from kubemolt import kinds
+from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import SERVICES, Resource
-from kubemolt.engine.admission import Refused, Update
+from kubemolt.cluster.errors import ApiError
+from kubemolt.engine.admission import REFUSED, TRY_AGAIN, Refused, Update
 from kubemolt.engine.admit_service import admit_service
 from kubemolt.engine.admit_workload import admit_workload
 from kubemolt.engine.heal import heal
@@ -35,6 +37,9 @@ def _update(arguments: Json) -> Iterator[Update]:
         yield update
     except Refused as refused:
         raise kopf.AdmissionError(str(refused), code=refused.code) from None
+    except ApiError as error:
+        code = TRY_AGAIN if error.is_conflict or error.is_transient else REFUSED
+        raise kopf.AdmissionError(f"kubemolt could not handle {obj.title(update.wanted)}: {error}", code) from None
 
 
 def register(registry: kopf.OperatorRegistry, supervisor: Supervisor) -> None:

@@ -43,7 +43,7 @@ def bridge(service: Json, workload_name: str, change: Change, move: Move) -> Hol
 def with_hold(service: Json, hold: Hold) -> Json:
     return obj.with_metadata(
         obj.with_spec(service, selector=hold.serving or None),
-        annotations=obj.annotations(service) | {names.HOLD: hold.encode()},
+        annotations=obj.without(obj.annotations(service), names.BRIDGE) | hold.annotations(),
         labels=obj.labels(service) | {names.HELD: hold.label},
     )
 
@@ -51,7 +51,7 @@ def with_hold(service: Json, hold: Hold) -> Json:
 def without_hold(service: Json, selector: Labels) -> Json:
     return obj.with_metadata(
         obj.with_spec(service, selector=selector or None),
-        annotations=obj.without(obj.annotations(service), names.HOLD),
+        annotations=obj.without(obj.annotations(service), names.HOLD, names.BRIDGE),
         labels=obj.without(obj.labels(service), names.HELD),
     )
 

@@ -68,6 +68,16 @@ def _pods_kept() -> list[Json]:
     )
 
 
+def _bridges() -> list[Json]:
+    bridge, earlier = annotation("object", names.BRIDGE), annotation("oldObject", names.BRIDGE)
+    return _policy(
+        f"{names.NAME}-bridges",
+        [rule(SERVICES, "CREATE", "UPDATE")],
+        f"{bridge} != '' && (oldObject == null || {bridge} != {earlier})",
+        (_may("patch", PODS), f"The annotation {names.BRIDGE} has pods labelled, so it needs the right to patch pods"),
+    )
+
+
 def _plan_rights() -> list[Json]:
     validations = []
     for kind in kinds.ALL:
@@ -100,4 +110,4 @@ def _plan_status() -> list[Json]:
 
 def all_policies() -> list[Json]:
     """The reservations come last, so that when they are in force all are."""
-    return [*_plan_rights(), *_plan_status(), *_pods_kept(), *_reservations()]
+    return [*_plan_rights(), *_plan_status(), *_bridges(), *_pods_kept(), *_reservations()]

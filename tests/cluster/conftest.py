@@ -1,0 +1,65 @@
+import itertools
+
+import pytest
+
+from harness import invariants
+from harness.manifests import OLD, service
+from harness.namespace import Namespace
+from harness.operator import Operator
+from harness.waiting import eventually
+from kubemolt.api import names, resources
+from kubemolt.sandbox import binaries, control_plane
+from kubemolt.sandbox.observer import observing
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="package")
+def sandbox():
+    with control_plane.running(binaries.fetch()) as running:
+        yield running
+
+
+@pytest.fixture(scope="package")
+def observer(sandbox):
+    with observing(sandbox.kubeconfig) as running:
+        yield running
+
+
+def _create(sandbox, observer, name, mode):
+    namespace = Namespace(sandbox, observer, name)
+    metadata = {"name": name, "labels": {names.MODE: mode} if mode else {}}
+    namespace.call("create", resources.NAMESPACES.type_meta | {"metadata": metadata})
+    eventually(lambda: namespace.get("ServiceAccount", "default"))
+    return namespace
+
+
+@pytest.fixture(scope="package")
+def operator(sandbox, observer):
+    home = _create(sandbox, observer, names.NAME, names.AUTO)
+    home.apply(service(OLD, name="probe"))
+    running = Operator(home)
+    running.start()
+    return running
+
+
+@pytest.fixture
+def new_namespace(sandbox, observer, operator):
+    made = []
+
+    def create(mode=names.AUTO):
+        made.append(_create(sandbox, observer, f"test-{next(_numbers)}", mode))
+        return made[-1]
+
+    yield create
+    for namespace in made:
+        with namespace.cleanup:
+            # pytest shows this only when the test fails.
+            print(*namespace.operator_log(), sep="\n")
+            invariants.check(namespace)
+
+
+@pytest.fixture
+def ns(new_namespace):
+    """A namespace in auto mode."""
+    return new_namespace()

@@ -1,0 +1,1 @@
+"""What the tests share: manifests, a namespace to act in, and the checks that follow every cluster test."""

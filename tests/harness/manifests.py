@@ -1,0 +1,45 @@
+from kubemolt.sandbox import kubelet
+
+OLD = {"app": "web"}
+NEW = {"app.kubernetes.io/name": "web"}
+V1 = {"app": "web", "version": "v1"}
+V2 = {"app": "web", "version": "v2"}
+NO_UNAVAILABLE = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+
+
+def deployment(
+    labels, *, name="web", selector=None, image="web:1", replicas=3, start=0, stop=0, pod=None, meta=None, **spec
+):
+    timing = {key: str(value) for key, value in ((kubelet.START_SECONDS, start), (kubelet.STOP_SECONDS, stop)) if value}
+    template = {
+        "metadata": {"labels": labels} | ({"annotations": timing} if timing else {}),
+        "spec": {"containers": [{"name": "web", "image": image}]} | (pod or {}),
+    }
+    spec = {"selector": selector or {"matchLabels": labels}, "template": template, "strategy": NO_UNAVAILABLE} | spec
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name} | (meta or {}),
+        "spec": spec | ({} if replicas is None else {"replicas": replicas}),
+    }
+
+
+def service(selector, *, name="web", meta=None):
+    spec = {"selector": selector, "ports": [{"port": 80}]}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name} | (meta or {}), "spec": spec}
+
+
+def network_policy(labels, *, name="web", **spec):
+    spec = {"podSelector": {"matchLabels": labels}, "policyTypes": ["Ingress"]} | spec
+    return {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": name}, "spec": spec}
+
+
+def budget(labels, *, name="web", **spec):
+    spec = {"selector": {"matchLabels": labels}} | (spec or {"minAvailable": 1})
+    return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec}
+
+
+def migration_plan(labels, *, name="web-labels", target="web", **spec):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": target}
+    spec = {"target": target, "selector": {"matchLabels": labels}} | spec
+    return {"apiVersion": "kubemolt.dev/v1alpha1", "kind": "MigrationPlan", "metadata": {"name": name}, "spec": spec}

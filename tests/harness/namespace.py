@@ -1,0 +1,148 @@
+"""A namespace of the sandbox, driven with the real kubectl and Helm."""
+
+import json
+import subprocess
+from contextlib import ExitStack
+
+from harness.trace import Trace
+from harness.waiting import eventually
+from kubemolt.api import objects as obj
+from kubemolt.api import plan, resources
+
+
+def as_list(objects):
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": list(objects)})
+
+
+class Namespace:
+    def __init__(self, sandbox, observer, name):
+        self.sandbox, self.observer, self.name = sandbox, observer, name
+        self.cleanup = ExitStack()
+        self.traces = []
+
+    def run(self, *command, stdin=None, ok=True):
+        result = subprocess.run(command, input=stdin, env=self.sandbox.environment, capture_output=True, text=True)
+        if ok is not None:
+            assert (result.returncode == 0) == ok, result.stdout + result.stderr
+        return result
+
+    def kubectl(self, *arguments, objects=(), ok=True):
+        files = ("-f", "-") if objects else ()
+        return self.run(
+            self.sandbox.binaries.kubectl, "-n", self.name, *arguments, *files, stdin=as_list(objects), ok=ok
+        )
+
+    def apply(self, *objects, flags=(), ok=True):
+        return self.kubectl("apply", *flags, objects=objects, ok=ok)
+
+    def patch(self, kind, name, changes, *flags, ok=True):
+        return self.kubectl("patch", kind, name, "--type=merge", "-p", json.dumps(changes), *flags, ok=ok)
+
+    def helm(self, major, *arguments, ok=True):
+        return self.run(getattr(self.sandbox.binaries, f"helm{major}"), "-n", self.name, *arguments, ok=ok)
+
+    def release(self, major, *objects, flags=(), ok=True):
+        chart = self.sandbox.folder / "charts" / self.name
+        (chart / "templates").mkdir(parents=True, exist_ok=True)
+        (chart / "Chart.yaml").write_text("apiVersion: v2\nname: shop\nversion: 1.0.0\n")
+        (chart / "templates" / "all.yaml").write_text("\n---\n".join(map(json.dumps, objects)))
+        return self.helm(major, "upgrade", "--install", "shop", chart, *flags, ok=ok)
+
+    def call(self, method, *arguments, **options):
+        return self.observer.call(getattr(self.observer.cluster, method)(*arguments, **options))
+
+    def get(self, kind, name="web"):
+        return self.call("get", resources.of_kind(kind), self.name, name)
+
+    def find(self, kind):
+        return self.call("find", resources.of_kind(kind), self.name)
+
+    def pods(self):
+        return [pod for pod in self.find("Pod") if obj.is_active(pod)]
+
+    def pod_uids(self):
+        return set(map(obj.uid, self.pods()))
+
+    def plans(self):
+        return sorted(self.find("MigrationPlan"), key=lambda each: str(obj.dig(each, "status", "startedAt")))
+
+    def phases(self):
+        return [obj.dig(each, "status", "phase") for each in self.plans()]
+
+    def condition(self, kind, index=-1):
+        conditions = obj.dig(self.plans()[index], "status", "conditions", default=[])
+        return next((each for each in conditions if each["type"] == kind), None)
+
+    def rolled_out(self):
+        def check():
+            for each in self.find("Deployment"):
+                counts = [each["status"].get(key, 0) for key in ("replicas", "updatedReplicas", "availableReplicas")]
+                assert obj.is_observed(each) and counts == [obj.replicas(each)] * 3, each["status"]
+            return True
+
+        eventually(check)
+
+    def deploy(self, *objects, flags=()):
+        """Apply, wait until it serves, and start watching."""
+        self.apply(*objects, flags=flags)
+        self.rolled_out()
+        return self.watch()
+
+    def watch(self):
+        self.traces.append(Trace(self))
+        return self.traces[-1]
+
+    def finished(self, *phases):
+        """Wait until the plans have ended, and return them. They must have ended in these phases."""
+
+        def check():
+            plans = self.plans()
+            assert len(plans) >= len(phases or [0]), plans
+            for each in plans:
+                assert obj.dig(each, "status", "phase") in plan.FINISHED, obj.dig(each, "status", "conditions")
+            return True
+
+        eventually(check)
+        assert self.phases() == list(phases or ["Succeeded"]), [
+            self.condition("Ready", i) for i in range(len(self.plans()))
+        ]
+        return self.plans()
+
+    def leftovers(self):
+        found = [f"Lease {obj.name(each)}" for each in self.find("Lease")]
+        found += [obj.title(each) for each in self.plans() if obj.finalizers(each)]
+        for kind in ("Deployment", "Service", "ReplicaSet", "Pod"):
+            for each in self.find(kind):
+                # Nobody applies ReplicaSets and pods, so who owns their fields does not matter.
+                each = each if kind in ("Deployment", "Service") else obj.as_manifest(each)
+                text = json.dumps(each).replace("sandbox.kubemolt.dev", "").replace("kubemolt.dev/ignore", "")
+                if "kubemolt" in text:
+                    found.append(text)
+                if kind in ("ReplicaSet", "Pod") and not obj.controller_uid(each) and "by-hand" not in obj.name(each):
+                    found.append(f"{obj.title(each)} has no owner")
+        return found
+
+    def assert_tidy(self):
+        def check():
+            assert self.leftovers() == []
+            return True
+
+        eventually(check, 20)
+
+    def versions(self):
+        """Changes whenever anything is written to the users' objects."""
+        kinds = ("Deployment", "ReplicaSet", "Pod", "Service")
+        return {obj.title(each): obj.version(each) for kind in kinds for each in self.find(kind)}
+
+    def user(self, name, *rules):
+        """The kubectl flags of a user with these rights, given as (verbs, resources)."""
+        for index, (verbs, kinds) in enumerate(rules):
+            self.kubectl("create", "role", f"{name}-{index}", f"--verb={verbs}", f"--resource={kinds}")
+            self.kubectl("create", "rolebinding", f"{name}-{index}", f"--role={name}-{index}", f"--user={name}")
+            asking = ("auth", "can-i", verbs.split(",")[0], kinds.split(",")[0], f"--as={name}")
+            eventually(lambda asking=asking: self.kubectl(*asking, ok=None).returncode == 0)
+        return (f"--as={name}",)
+
+    def operator_log(self):
+        lines = self.sandbox.log("operator").read_text().splitlines()
+        return [entry for entry in map(json.loads, lines) if entry.get("namespace") == self.name]

@@ -1,0 +1,52 @@
+"""The operator under test, with no more rights than manifests/rbac.yaml gives it."""
+
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.waiting import eventually
+
+ROOT = Path(__file__).parents[2]
+HOLD_SECONDS = 4
+OPTIONS = ("--no-install", "--verbose", "--identity=test", f"--service-hold={HOLD_SECONDS}s", "--update-within=3s")
+
+
+class Operator:
+    def __init__(self, admin):
+        self._admin, self._sandbox = admin, admin.sandbox
+        admin.kubectl("apply", "--server-side", "-f", ROOT / "crds", "-f", ROOT / "manifests")
+        admin.kubectl("wait", "--for=condition=Established", "crd/migrationplans.kubemolt.dev")
+        self.token = admin.kubectl("create", "token", "kubemolt", "--duration=24h").stdout.strip()
+        self.kubeconfig = self._sandbox.write_kubeconfig("kubemolt", self.token)
+        self.is_running = False
+
+    def start(self, *options, kubeconfig=None):
+        self._sandbox.start_operator(*OPTIONS, *options, kubeconfig=kubeconfig or self.kubeconfig)
+        self.is_running = True
+        eventually(self._is_called)
+
+    def _is_called(self):
+        """The API server takes a moment to load a changed webhook configuration."""
+        change = {"spec": {"selector": {"app": "other"}}}
+        self._admin.patch("service", "probe", change, "--dry-run=server")
+        return any(entry["event"] == "answered" for entry in self._admin.operator_log())
+
+    def stop(self, how=signal.SIGKILL):
+        self.is_running = False
+        return self._sandbox.kill("operator", how)
+
+    @contextmanager
+    def down(self, how=signal.SIGKILL):
+        self.stop(how)
+        try:
+            yield
+        finally:
+            if self.is_running:
+                self.stop()
+            self.start()
+
+    @contextmanager
+    def running_with(self, *options, kubeconfig=None):
+        with self.down():
+            self.start(*options, kubeconfig=kubeconfig)
+            yield
