@@ -20,7 +20,8 @@ class Operator:
         self.kubeconfig = self._sandbox.write_kubeconfig("kubemolt", self.token)
         self.is_running = False
 
-    def start(self, *options, kubeconfig=None):
+    def start(self, *options, kubeconfig=None, local=True):
+        options = ("--local", *options) if local else options
         self._sandbox.start_operator(*OPTIONS, *options, kubeconfig=kubeconfig or self.kubeconfig)
         self.is_running = True
         eventually(self._is_called)

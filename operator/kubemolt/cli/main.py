@@ -52,6 +52,7 @@ def run(
     update_within: Annotated[timedelta, _duration_option("How long an admitted update has to land.", "10s")],
     local: Annotated[bool, typer.Option("--local", help="Serve a control plane on this machine, on loopback.")] = False,
     install: Annotated[bool, typer.Option(help="With --local, apply the CRD and the policies.")] = True,
+    address: Annotated[str, typer.Option(help="Without --local, the address to listen on.")] = "0.0.0.0",
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="The webhooks' port: 9443, or any with --local.")
     ] = None,
@@ -72,7 +73,7 @@ def run(
         raise typer.BadParameter("the API server gives a webhook 30s, so 29s is the most", param_hint="--answer-within")
     logs.configure(verbose=verbose)
     settings = Settings(identity or f"{socket.gethostname()}-{os.getpid()}", service_hold, answer_within, update_within)
-    serving = operator.Serving(local, port or (0 if local else 9443), namespace, installs=local and install)
+    serving = operator.Serving(local, address, port or (0 if local else 9443), namespace, installs=local and install)
     in_cluster = not local and "KUBECONFIG" not in os.environ
     with _errors_as_one_line(NoCredentials, ApiError, NotReady, OSError):
         asyncio.run(operator.run(settings, serving, in_cluster=in_cluster))

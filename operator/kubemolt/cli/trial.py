@@ -42,7 +42,7 @@ def started(*, with_operator: bool) -> Iterator[Sandbox]:
             sandbox = stack.enter_context(control_plane.running(programs))
         if with_operator:
             with progress("Starting kubemolt"):
-                sandbox.start_operator()
+                sandbox.start_operator("--local")
         yield sandbox
 
 

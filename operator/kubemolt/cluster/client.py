@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 
 import aiohttp
 import tenacity
+import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
@@ -64,14 +65,17 @@ class Cluster:
     @asynccontextmanager
     async def connect(cls, kubeconfig: str | None = None, *, in_cluster: bool = False) -> AsyncIterator["Cluster"]:
         configuration = Configuration()
+        path = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
         try:
             if in_cluster:
                 config.load_incluster_config(client_configuration=configuration)
             else:
-                path = kubeconfig or os.environ.get("KUBECONFIG")
                 await config.load_kube_config(path, client_configuration=configuration, persist_config=False)
-        except config.ConfigException as error:
-            raise NoCredentials(str(error)) from error
+        except (config.ConfigException, yaml.YAMLError, TypeError, AttributeError, ValueError) as error:
+            source = "the pod's ServiceAccount (outside a cluster, set KUBECONFIG)" if in_cluster else path
+            # Other errors quote the file, which holds credentials.
+            cause = str(error) if isinstance(error, config.ConfigException) else "it is not a kubeconfig file"
+            raise NoCredentials(f"cannot use {source}: {cause}") from None
         # Each watch keeps a connection, so requests are bounded by the semaphore and not by the pool.
         configuration.connection_pool_maxsize = 0
         async with ApiClient(configuration) as api:

@@ -32,7 +32,8 @@ def manifest_of(live: Json, secret: Json) -> Json | None:
     try:
         packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
         release = json.loads(zlib.decompressobj(_GZIP).decompress(packed, MAX_RELEASE_BYTES))
-        for document in yaml.load_all(release["manifest"], yaml.CSafeLoader):
+        # The C loader would overflow the stack on deep nesting, and this one raises.
+        for document in yaml.safe_load_all(release["manifest"]):
             if (obj.dig(document, "kind"), obj.dig(document, "metadata", "name")) == (live["kind"], obj.name(live)):
                 return dict(document)
     except (KeyError, TypeError, ValueError, RecursionError, zlib.error, yaml.YAMLError):

@@ -1,5 +1,6 @@
 """Puts a hold on a Service, moves it on, and ends it."""
 
+import asyncio
 from datetime import timedelta
 
 import structlog
@@ -134,7 +135,7 @@ async def _helm_went_back(cluster: Cluster, service: Json) -> bool:
     newest = helm.newest(revisions)
     secret = await cluster.reread(newest) if newest else None
     try:
-        manifest = helm.manifest_of(service, secret) if secret else None
+        manifest = await asyncio.to_thread(helm.manifest_of, service, secret) if secret else None
     except helm.UnreadableRelease as error:
         log.warning(str(error))
         return False

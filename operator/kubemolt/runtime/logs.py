@@ -22,5 +22,6 @@ def configure(*, verbose: bool) -> None:
     renderer = console if sys.stderr.isatty() else structlog.processors.JSONRenderer()
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
+    logging.getLogger("kopf").setLevel(logging.WARNING)
     logging.getLogger("kubemolt").setLevel(logging.DEBUG if verbose else logging.INFO)

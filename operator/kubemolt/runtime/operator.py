@@ -36,6 +36,7 @@ log = structlog.get_logger()
 class Serving:
     local: bool
     """On loopback, for a control plane on this machine. Otherwise behind the Service `kubemolt`."""
+    address: str
     port: int
     namespace: str
     installs: bool
@@ -45,7 +46,7 @@ async def run(settings: Settings, serving: Serving, *, in_cluster: bool) -> None
     host = LOOPBACK if serving.local else f"{names.NAME}.{serving.namespace}.svc"
     async with Cluster.connect(in_cluster=in_cluster) as cluster:
         await (install.apply_definitions if serving.installs else install.check_definitions)(cluster)
-        listener = socket.create_server((LOOPBACK if serving.local else "", serving.port))
+        listener = socket.create_server((LOOPBACK if serving.local else serving.address, serving.port))
         with tempfile.TemporaryDirectory() as folder:
             certificate = self_signed(host, Path(folder))
             server, trusted = WebhookServer(listener, certificate), certificate.pem.read_bytes()

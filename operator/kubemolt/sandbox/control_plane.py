@@ -108,7 +108,7 @@ class Sandbox:
     def start_operator(self, *options: str, name: str = "operator", kubeconfig: Path | None = None) -> None:
         self.log(name).write_text("")
         command = ("env", f"KUBECONFIG={kubeconfig or self.kubeconfig}", sys.executable, "-m", "kubemolt", "run")
-        self.spawn(name, *command, "--local", *options)
+        self.spawn(name, *command, *options)
         self._wait_until(lambda: '"event": "ready"' in self.log(name).read_text(), "start kubemolt")
 
     def start_api_server(self) -> None:
