@@ -48,8 +48,25 @@ spec:
                 default: false
                 description: The plan runs only when this is true.
                 type: boolean
+              fields:
+                description: Other fields of the workload's spec, such as template or strategy. Each replaces that field whole.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              newName:
+                description: The new workload's name, for Rename.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              pods:
+                default: Keep
+                description: For Recreate. Keep restarts a pod only where the change needs it. Replace stops all, then starts
+                  new ones.
+                enum:
+                - Keep
+                - Replace
+                type: string
               selector:
-                description: The wanted selector. Without a template, the pods' labels follow it.
+                description: The wanted selector. Unless `fields` has a template, the pods' labels follow it.
                 properties:
                   matchExpressions:
                     description: Requirements that every pod meets.
@@ -58,6 +75,7 @@ spec:
                         key:
                           description: The label's key.
                           maxLength: 317
+                          pattern: ^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$
                           type: string
                         operator:
                           description: How the label is tested.
@@ -92,9 +110,10 @@ spec:
                 type: object
               strategy:
                 default: Recreate
-                description: Recreate replaces the workload under the same name and keeps its pods.
+                description: Recreate replaces the workload under the same name. Rename moves its replicas to a new one.
                 enum:
                 - Recreate
+                - Rename
                 type: string
               target:
                 description: The workload to migrate.
@@ -119,20 +138,68 @@ spec:
                 - kind
                 - name
                 type: object
-              template:
-                description: The wanted pod template, where more than the selector's labels changes.
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
               timeoutSeconds:
                 default: 600
                 description: How long the plan may run before it is undone.
                 maximum: 86400
                 minimum: 1
                 type: integer
+              undo:
+                default: false
+                description: Set to true to take back a plan that is running or has succeeded.
+                type: boolean
             required:
             - target
-            - selector
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .newName
+              message: is needed by the strategy Rename, and only by that
+              rule: (self.strategy == 'Rename') == has(self.newName)
+            - fieldPath: .newName
+              message: must differ from the target's name
+              rule: '!has(self.newName) || self.newName != self.target.name'
+            - fieldPath: .selector
+              message: is needed by the strategy Recreate
+              rule: self.strategy == 'Rename' || has(self.selector)
+            - fieldPath: .selector
+              message: must not be empty
+              rule: '!has(self.selector) || has(self.selector.matchLabels) && size(self.selector.matchLabels) > 0 || has(self.selector.matchExpressions)
+                && size(self.selector.matchExpressions) > 0'
+            - fieldPath: .pods
+              message: does not apply to Rename, which replaces pods in steps
+              rule: '!(self.strategy == ''Rename'') || self.pods == ''Keep'''
+            - fieldPath: .selector.matchLabels
+              message: has a key that is not a valid label key
+              rule: '!has(self.selector) || !has(self.selector.matchLabels) || self.selector.matchLabels.all(key, size(key)
+                <= 317 && key.matches(r''^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$''))'
+            - fieldPath: .selector.matchExpressions
+              message: In and NotIn need values, and Exists and DoesNotExist take none
+              rule: '!has(self.selector) || !has(self.selector.matchExpressions) || self.selector.matchExpressions.all(term,
+                (term.operator in [''In'', ''NotIn'']) == (has(term.values) && size(term.values) > 0))'
+            - fieldPath: .target
+              message: 'cannot change under an approval: set approved to false'
+              rule: '!self.approved || has(self.target) == has(oldSelf.target) && (!has(self.target) || self.target == oldSelf.target)'
+            - fieldPath: .selector
+              message: 'cannot change under an approval: set approved to false'
+              rule: '!self.approved || has(self.selector) == has(oldSelf.selector) && (!has(self.selector) || self.selector
+                == oldSelf.selector)'
+            - fieldPath: .fields
+              message: 'cannot change under an approval: set approved to false'
+              rule: '!self.approved || has(self.fields) == has(oldSelf.fields) && (!has(self.fields) || self.fields == oldSelf.fields)'
+            - fieldPath: .strategy
+              message: 'cannot change under an approval: set approved to false'
+              rule: '!self.approved || has(self.strategy) == has(oldSelf.strategy) && (!has(self.strategy) || self.strategy
+                == oldSelf.strategy)'
+            - fieldPath: .newName
+              message: 'cannot change under an approval: set approved to false'
+              rule: '!self.approved || has(self.newName) == has(oldSelf.newName) && (!has(self.newName) || self.newName ==
+                oldSelf.newName)'
+            - fieldPath: .pods
+              message: 'cannot change under an approval: set approved to false'
+              rule: '!self.approved || has(self.pods) == has(oldSelf.pods) && (!has(self.pods) || self.pods == oldSelf.pods)'
+            - fieldPath: .target
+              message: 'cannot change: create another plan'
+              rule: self.target == oldSelf.target
           status:
             description: The preview, the progress and the snapshot. Only kubemolt writes it.
             properties:
@@ -203,6 +270,11 @@ spec:
                   type: string
                 description: The labels that the workload's pods are given.
                 type: object
+              restarting:
+                description: The names of those pods, up to 100.
+                items:
+                  type: string
+                type: array
               restarts:
                 description: How many pods the change restarts.
                 type: integer
@@ -240,6 +312,8 @@ spec:
                       - AwaitUpdate
                       - StopOldPods
                       - Drain
+                      - ShiftReplicas
+                      - RetireSource
                       - Tidy
                       - AwaitServices
                       type: string
@@ -247,6 +321,11 @@ spec:
                   - name
                   - description
                   type: object
+                type: array
+              touches:
+                description: The resources that the plan changes. Approving it needs the right to change each.
+                items:
+                  type: string
                 type: array
               undoCause:
                 description: Why the plan is undone.
@@ -272,6 +351,8 @@ spec:
                       - AwaitUpdate
                       - StopOldPods
                       - Drain
+                      - ShiftReplicas
+                      - RetireSource
                       - Tidy
                       - AwaitServices
                       type: string
@@ -284,6 +365,35 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - fieldPath: .spec.target
+          message: cannot change once the plan has started
+          rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.target)
+            == has(oldSelf.spec.target) && (!has(self.spec.target) || self.spec.target == oldSelf.spec.target)'
+        - fieldPath: .spec.selector
+          message: cannot change once the plan has started
+          rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.selector)
+            == has(oldSelf.spec.selector) && (!has(self.spec.selector) || self.spec.selector == oldSelf.spec.selector)'
+        - fieldPath: .spec.fields
+          message: cannot change once the plan has started
+          rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.fields)
+            == has(oldSelf.spec.fields) && (!has(self.spec.fields) || self.spec.fields == oldSelf.spec.fields)'
+        - fieldPath: .spec.strategy
+          message: cannot change once the plan has started
+          rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.strategy)
+            == has(oldSelf.spec.strategy) && (!has(self.spec.strategy) || self.spec.strategy == oldSelf.spec.strategy)'
+        - fieldPath: .spec.newName
+          message: cannot change once the plan has started
+          rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.newName)
+            == has(oldSelf.spec.newName) && (!has(self.spec.newName) || self.spec.newName == oldSelf.spec.newName)'
+        - fieldPath: .spec.pods
+          message: cannot change once the plan has started
+          rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.pods)
+            == has(oldSelf.spec.pods) && (!has(self.spec.pods) || self.spec.pods == oldSelf.spec.pods)'
+        - fieldPath: .spec.approved
+          message: cannot change once the plan has started
+          rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.approved)
+            == has(oldSelf.spec.approved) && (!has(self.spec.approved) || self.spec.approved == oldSelf.spec.approved)'
     served: true
     storage: true
     subresources:

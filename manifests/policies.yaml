@@ -28,11 +28,25 @@ spec:
   - expression: object.spec.target.kind != 'Deployment' || authorizer.group('apps').resource('deployments').namespace(request.namespace).check('create').allowed()
     message: Writing a MigrationPlan needs the right to create its Deployment
     reason: Forbidden
-  - expression: '!object.spec.approved || authorizer.group('''').resource(''services'').namespace(request.namespace).check(''patch'').allowed()'
-    message: Approving a MigrationPlan needs the right to patch services in its namespace
+  - expression: '!object.spec.approved || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) ?
+      ''services'' in oldObject.status.touches : object.spec.strategy in [''Recreate'', ''Rename'']) || authorizer.group('''').resource(''services'').namespace(request.namespace).check(''patch'').allowed()'
+    message: Approving this MigrationPlan needs the right to patch services. A plan that has been previewed needs it only
+      if it changes any
     reason: Forbidden
-  - expression: '!object.spec.approved || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''patch'').allowed()'
-    message: Approving a MigrationPlan needs the right to patch pods in its namespace
+  - expression: '!object.spec.approved || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) ?
+      ''pods'' in oldObject.status.touches : object.spec.strategy in []) || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''patch'').allowed()'
+    message: Approving this MigrationPlan needs the right to patch pods. A plan that has been previewed needs it only if it
+      changes any
+    reason: Forbidden
+  - expression: '!object.spec.approved || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) ?
+      ''poddisruptionbudgets'' in oldObject.status.touches : object.spec.strategy in [''Recreate'', ''Rename'']) || authorizer.group(''policy'').resource(''poddisruptionbudgets'').namespace(request.namespace).check(''patch'').allowed()'
+    message: Approving this MigrationPlan needs the right to patch poddisruptionbudgets. A plan that has been previewed needs
+      it only if it changes any
+    reason: Forbidden
+  - expression: '!object.spec.approved || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) ?
+      ''horizontalpodautoscalers'' in oldObject.status.touches : object.spec.strategy in [''Rename'']) || authorizer.group(''autoscaling'').resource(''horizontalpodautoscalers'').namespace(request.namespace).check(''patch'').allowed()'
+    message: Approving this MigrationPlan needs the right to patch horizontalpodautoscalers. A plan that has been previewed
+      needs it only if it changes any
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -145,6 +159,39 @@ metadata:
   name: kubemolt-keep-pods
 spec:
   policyName: kubemolt-keep-pods
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kubemolt-deletions
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: has(oldObject.metadata.deletionTimestamp) && 'kubemolt.dev/migration' in oldObject.metadata.?finalizers.orValue([])
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - DELETE
+      resources:
+      - deployments
+  validations:
+  - expression: request.userInfo.username.startsWith('system:kube-') || 'system:serviceaccounts:kube-system' in request.userInfo.groups
+    message: kubemolt is replacing this workload and would not notice the deletion. Delete it again in a moment
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kubemolt-deletions
+spec:
+  policyName: kubemolt-deletions
   validationActions:
   - Deny
 ---

@@ -164,6 +164,18 @@ rules:
   - list
   - patch
 - apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - update
+- apiGroups:
+  - autoscaling
+  resources:
+  - horizontalpodautoscalers
+  verbs:
+  - update
+- apiGroups:
   - ''
   resources:
   - namespaces

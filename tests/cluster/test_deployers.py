@@ -101,8 +101,13 @@ def test_helm_rollback(ns, major, change):
     trace = ns.watch()
     ns.release(major, service(new), deployment(new, image=image))
     ns.finished()
+    ns.rolled_out()
+    going_back = ns.watch()
     ns.helm(major, "rollback", "shop", "1")
     ns.finished("Succeeded", "Succeeded")
+    ns.rolled_out()
+    assert len(going_back.added_pods()) == (0 if image == "web:1" else 3)
+    assert len(ns.find("ReplicaSet")) == int(image[-1])
     assert obj.selector(ns.get("Service")) == old
     assert {(pod["spec"]["containers"][0]["image"], obj.labels(pod)["app"]) for pod in ns.pods()} == {("web:1", "web")}
     assert trace.fewest_endpoints() == 3

@@ -170,6 +170,14 @@ def test_a_policy_that_would_refuse_one_of_the_migrations_own_writes(ns, write):
     assert "would be refused" in refusal and "house rules" in refusal
 
 
+@pytest.mark.parametrize("operation", ["CREATE", "DELETE"])
+def test_a_policy_that_would_refuse_relabelling_the_revision_once_it_has_drained(ns, operation):
+    ns.deploy(deployment(OLD))
+    guards.policy(ns, NOT_KUBEMOLT, resource="replicasets", operations=(operation,))
+    with untouched(ns, ["Blocked"]):
+        assert "house rules" in ns.apply(deployment(NEW, image="web:2"), ok=False).stderr
+
+
 @pytest.mark.parametrize("counted", ["deployments", "replicasets"])
 def test_a_full_quota(ns, counted):
     ns.deploy(deployment(OLD))

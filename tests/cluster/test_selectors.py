@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness import guards
 from harness.manifests import NEW, OLD, V1, V2, deployment, service
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
@@ -225,4 +226,17 @@ def test_at_zero_replicas(ns, image):
     ns.rolled_out()
     assert [pod["spec"]["containers"][0]["image"] for pod in ns.pods()] == [image] * 2
     assert obj.selector(ns.get("Service")) == NEW
+    ns.assert_tidy()
+
+
+def test_a_release_that_follows_a_refused_one_is_not_left_paused(ns):
+    trace = ns.deploy(service(V1), deployment(V1))
+    guards.webhook(ns, lambda request: request["userInfo"]["username"] != "alice")
+    alice = ns.user("alice", ("get,patch,create,delete", "deployments,services"))
+    ns.apply(deployment(V2, image="web:2"), flags=alice, ok=False)
+    ns.apply(service(NEW), deployment(NEW, image="web:3"))
+    eventually(lambda: ns.phases()[-1] == "Succeeded")
+    assert not ns.get("Deployment")["spec"].get("paused")
+    trace.assert_one_rollout(3)
+    assert trace.fewest_endpoints() == 3
     ns.assert_tidy()

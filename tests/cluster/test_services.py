@@ -55,7 +55,8 @@ def test_neither_time_nor_applying_the_old_service_again_takes_it_off_the_pods(n
     trace = ns.deploy(deployment(OLD), service(OLD), flags=APPLY[way])
     ns.apply(deployment(NEW), flags=APPLY[way])
     ns.apply(service(OLD), flags=APPLY[way])
-    ns.kubectl("annotate", "service/web", "note=unrelated")
+    for _ in range(2):
+        ns.kubectl("annotate", "--overwrite", "service/web", "note=unrelated")
     time.sleep(HOLD_SECONDS + 1)
     assert ns.phases() == ["Running"]
     with operator.down():
@@ -200,3 +201,34 @@ def test_a_service_that_is_ignored_is_not_emptied_without_approval(ns):
     before = ns.versions()
     assert "Service web is annotated" in ns.apply(deployment(NEW), ok=False).stderr
     assert ns.versions() == before
+
+
+def test_a_patch_of_one_key_during_the_rollout_keeps_the_others(ns):
+    trace = ns.deploy(deployment(V1), service(V1))
+    ns.apply(deployment(V2, image="web:2", start=0.5))
+    ns.patch("service", "web", {"spec": {"selector": {"version": "v2"}}})
+    ns.finished()
+    assert is_released(ns, V2)
+    assert trace.fewest_endpoints() == 3
+
+
+def test_replacing_the_deployment_again_during_the_rollout_starts_no_other(ns):
+    trace = ns.deploy(deployment(V1), service(V1))
+    for _ in range(2):
+        wanted = [service(V2), deployment(V2, image="web:2", start=0.5)]
+        eventually(lambda wanted=wanted: ns.kubectl("replace", objects=wanted, ok=None).returncode == 0)
+    ns.finished()
+    ns.rolled_out()
+    trace.assert_one_rollout(3)
+    assert trace.fewest_endpoints() == 3
+
+
+def test_a_shared_service_stays_on_a_deployment_whose_update_waits_for_approval(ns):
+    def workloads(labels):
+        return [deployment(labels | {"track": name}, name=name, replicas=2) for name in ("stable", "canary")]
+
+    trace = ns.deploy(service(OLD), *workloads(OLD), network_policy(OLD | {"track": "stable"}))
+    ns.apply(service(NEW), *workloads(NEW), ok=False)
+    time.sleep(HOLD_SECONDS + 1)
+    assert set(ns.phases()) == {"Running", "AwaitingApproval"}
+    assert trace.fewest_endpoints() == 4

@@ -43,3 +43,18 @@ def migration_plan(labels, *, name="web-labels", target="web", **spec):
     target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": target}
     spec = {"target": target, "selector": {"matchLabels": labels}} | spec
     return {"apiVersion": "kubemolt.dev/v1alpha1", "kind": "MigrationPlan", "metadata": {"name": name}, "spec": spec}
+
+
+def autoscaler(target="web", **meta):
+    reference = {"apiVersion": "apps/v1", "kind": "Deployment", "name": target}
+    spec = {"maxReplicas": 10, "scaleTargetRef": reference}
+    return {
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": "web"} | meta,
+        "spec": spec,
+    }
+
+
+def rename_plan(labels, **spec):
+    return migration_plan(labels, **{"strategy": "Rename", "newName": "shop", "approved": True} | spec)

@@ -10,8 +10,8 @@ from kubemolt.api import objects as obj
 from kubemolt.api import plan, resources
 
 
-def as_list(objects):
-    return json.dumps({"apiVersion": "v1", "kind": "List", "items": list(objects)})
+def as_documents(objects):
+    return "\n".join(map(json.dumps, objects))
 
 
 class Namespace:
@@ -29,7 +29,7 @@ class Namespace:
     def kubectl(self, *arguments, objects=(), ok=True):
         files = ("-f", "-") if objects else ()
         return self.run(
-            self.sandbox.binaries.kubectl, "-n", self.name, *arguments, *files, stdin=as_list(objects), ok=ok
+            self.sandbox.binaries.kubectl, "-n", self.name, *arguments, *files, stdin=as_documents(objects), ok=ok
         )
 
     def apply(self, *objects, flags=(), ok=True):
@@ -72,6 +72,20 @@ class Namespace:
     def condition(self, kind, index=-1):
         conditions = obj.dig(self.plans()[index], "status", "conditions", default=[])
         return next((each for each in conditions if each["type"] == kind), None)
+
+    def reaches(self, phase):
+        """Wait until the newest plan is in this phase, and return its message."""
+        eventually(lambda: self.phases()[-1:] == [phase])
+        return self.condition("Ready")["message"]
+
+    def stalls(self):
+        return eventually(lambda: self.phases()[-1:] == ["Running"] and self.condition("Stalled"))["message"]
+
+    def approve(self, approved=True):
+        self.patch("migrationplan", obj.name(self.plans()[-1]), {"spec": {"approved": approved}})
+
+    def images(self):
+        return sorted(pod["spec"]["containers"][0]["image"] for pod in self.pods())
 
     def rolled_out(self):
         def check():

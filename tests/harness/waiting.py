@@ -1,6 +1,6 @@
 import time
 
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 40
 
 
 def eventually(check, seconds=PATIENCE_SECONDS):

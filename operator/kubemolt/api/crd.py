@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kubemolt.api import names
+from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Spec, Status
@@ -19,6 +19,59 @@ _COLUMNS = [
     {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     {"name": "Status", "type": "string", "jsonPath": f"{_READY}.message"},
     {"name": "Change", "type": "string", "jsonPath": ".status.change", "priority": 1},
+]
+
+
+_CONTENT = ("target", "selector", "fields", "strategy", "newName", "pods")
+
+
+def _rule(rule: str, path: str, message: str) -> Json:
+    return {"rule": rule, "fieldPath": path, "message": message}
+
+
+def _unchanged(field: str, spec: str = "") -> str:
+    new, old = f"self{spec}.{field}", f"oldSelf{spec}.{field}"
+    return f"has({new}) == has({old}) && (!has({new}) || {new} == {old})"
+
+
+_IS_RENAME = "self.strategy == 'Rename'"
+_SELECTS = " || ".join(
+    f"has(self.selector.{p}) && size(self.selector.{p}) > 0" for p in ("matchLabels", "matchExpressions")
+)
+_SPEC_RULES = [
+    _rule(f"({_IS_RENAME}) == has(self.newName)", ".newName", "is needed by the strategy Rename, and only by that"),
+    _rule("!has(self.newName) || self.newName != self.target.name", ".newName", "must differ from the target's name"),
+    _rule(f"{_IS_RENAME} || has(self.selector)", ".selector", "is needed by the strategy Recreate"),
+    _rule(f"!has(self.selector) || {_SELECTS}", ".selector", "must not be empty"),
+    _rule(f"!({_IS_RENAME}) || self.pods == 'Keep'", ".pods", "does not apply to Rename, which replaces pods in steps"),
+    _rule(
+        "!has(self.selector) || !has(self.selector.matchLabels) || self.selector.matchLabels.all(key, "
+        f"size(key) <= 317 && key.matches(r'^{selectors.KEY_PATTERN}$'))",
+        ".selector.matchLabels",
+        "has a key that is not a valid label key",
+    ),
+    _rule(
+        "!has(self.selector) || !has(self.selector.matchExpressions) || self.selector.matchExpressions.all(term, "
+        "(term.operator in ['In', 'NotIn']) == (has(term.values) && size(term.values) > 0))",
+        ".selector.matchExpressions",
+        "In and NotIn need values, and Exists and DoesNotExist take none",
+    ),
+    *(
+        _rule(
+            f"!self.approved || {_unchanged(field)}",
+            f".{field}",
+            "cannot change under an approval: set approved to false",
+        )
+        for field in _CONTENT
+    ),
+    _rule("self.target == oldSelf.target", ".target", "cannot change: create another plan"),
+]
+_NOT_STARTED = "!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt))"
+_PLAN_RULES = [
+    _rule(
+        f"{_NOT_STARTED} || {_unchanged(field, '.spec')}", f".spec.{field}", "cannot change once the plan has started"
+    )
+    for field in (*_CONTENT, "approved")
 ]
 
 
@@ -54,8 +107,9 @@ def definition() -> Json:
         "type": "object",
         "description": "A change to a workload's immutable fields, and the record of how kubemolt made it.",
         "required": ["spec"],
+        "x-kubernetes-validations": _PLAN_RULES,
         "properties": {
-            "spec": _schema(Spec, "What to change."),
+            "spec": _schema(Spec, "What to change.") | {"x-kubernetes-validations": _SPEC_RULES},
             "status": _schema(Status, "The preview, the progress and the snapshot. Only kubemolt writes it."),
         },
     }

@@ -26,6 +26,8 @@ class Hold(Model):
     """The managedFields entries that own the selector."""
     pinned: bool = False
     """A refused update depends on the hold, so no timer ends it."""
+    moves: bool = False
+    """A hand-written plan changes the selector for good."""
     follows: list[Labels] = Field(default_factory=list)
     """Pods that match one of these belong to the Service. The first is its selector before any pod moved."""
     expects: dict[str, Labels] = Field(default_factory=dict)

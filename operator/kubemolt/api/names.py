@@ -29,6 +29,7 @@ RESERVED_FOR = f"{GROUP}/reserved-for"
 HOLD = f"{GROUP}/hold"
 BRIDGE = f"{GROUP}/bridge"
 HELD = f"{GROUP}/held"
+CREATED_BY = f"{GROUP}/created-by"
 SUPERSEDED_BY = f"{GROUP}/superseded-by"
 BRIDGE_PREFIX = f"bridge.{GROUP}/"
 

@@ -50,6 +50,11 @@ def title(obj: Json) -> str:
     return f"{obj['kind']} {name(obj)}"
 
 
+def identity(obj: Json) -> Json:
+    metadata = {key: obj["metadata"][key] for key in ("name", "namespace", "uid")}
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
+
+
 def labels(obj: Json) -> Labels:
     return dict(dig(obj, "metadata", "labels", default={}))
 

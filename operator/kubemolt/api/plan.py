@@ -9,8 +9,14 @@ from pydantic import Field
 from kubemolt.api import objects as obj
 from kubemolt.api.model import Model
 from kubemolt.api.objects import Json, Labels
+from kubemolt.api.selectors import KEY_PATTERN
 
 DEFAULT_TIMEOUT_SECONDS = 600
+# What the approver of a plan without a preview must be able to change, beside the workload.
+PRESUMED_TOUCHES = {
+    "Recreate": ("services", "poddisruptionbudgets"),
+    "Rename": ("services", "poddisruptionbudgets", "horizontalpodautoscalers"),
+}
 
 ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
 LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$")]
@@ -38,8 +44,18 @@ class StepName(StrEnum):
     AWAIT_UPDATE = "AwaitUpdate"
     STOP_OLD_PODS = "StopOldPods"
     DRAIN = "Drain"
+    SHIFT_REPLICAS = "ShiftReplicas"
+    RETIRE_SOURCE = "RetireSource"
     TIDY = "Tidy"
     AWAIT_SERVICES = "AwaitServices"
+
+
+# Until one of these is done, some pods are still on their way to the new labels.
+MOVING = (StepName.DRAIN, StepName.SHIFT_REPLICAS)
+
+
+# Until these are done, no other plan can tell what the workload will be.
+SWAPPING = (StepName.REPLACE, StepName.STOP_OLD_PODS, StepName.RETIRE_SOURCE)
 
 
 class Target(Model):
@@ -52,7 +68,7 @@ class Target(Model):
 
 
 class Requirement(Model):
-    key: Annotated[str, Field(max_length=317)]
+    key: Annotated[str, Field(max_length=317, pattern=f"^{KEY_PATTERN}$")]
     """The label's key."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     """How the label is tested."""
@@ -70,14 +86,20 @@ class Selector(Model):
 class Spec(Model):
     target: Target
     """The workload to migrate."""
-    selector: Selector
-    """The wanted selector. Without a template, the pods' labels follow it."""
-    template: Json | None = None
-    """The wanted pod template, where more than the selector's labels changes."""
-    strategy: Literal["Recreate"] = "Recreate"
-    """Recreate replaces the workload under the same name and keeps its pods."""
+    selector: Selector | None = None
+    """The wanted selector. Unless `fields` has a template, the pods' labels follow it."""
+    fields: Json | None = None
+    """Other fields of the workload's spec, such as template or strategy. Each replaces that field whole."""
+    strategy: Literal["Recreate", "Rename"] = "Recreate"
+    """Recreate replaces the workload under the same name. Rename moves its replicas to a new one."""
+    new_name: ObjectName | None = None
+    """The new workload's name, for Rename."""
+    pods: Literal["Keep", "Replace"] = "Keep"
+    """For Recreate. Keep restarts a pod only where the change needs it. Replace stops all, then starts new ones."""
     approved: bool = False
     """The plan runs only when this is true."""
+    undo: bool = False
+    """Set to true to take back a plan that is running or has succeeded."""
     timeout_seconds: Annotated[int, Field(ge=1, le=86400)] = DEFAULT_TIMEOUT_SECONDS
     """How long the plan may run before it is undone."""
 
@@ -117,6 +139,10 @@ class Status(Model):
     """The old and the new selector."""
     restarts: int | None = None
     """How many pods the change restarts."""
+    restarting: list[str] = Field(default_factory=list)
+    """The names of those pods, up to 100."""
+    touches: list[str] = Field(default_factory=list)
+    """The resources that the plan changes. Approving it needs the right to change each."""
     pod_labels: Labels | None = None
     """The labels that the workload's pods are given."""
     services: list[str] = Field(default_factory=list)
@@ -155,7 +181,7 @@ def status_of(plan: Json) -> Status:
 
 def is_for(plan: Json, workload: Json) -> bool:
     target = plan["spec"]["target"]
-    return (target["kind"], target["name"]) == (workload["kind"], obj.name(workload))
+    return target["kind"] == workload["kind"] and obj.name(workload) in (target["name"], plan["spec"].get("newName"))
 
 
 def target_of(plan: Json) -> Json:

@@ -6,7 +6,8 @@ from kubemolt.api import names
 from kubemolt.api.objects import Json, Labels
 
 _NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
-_KEY = re.compile(rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}")
+KEY_PATTERN = rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}"
+_KEY = re.compile(KEY_PATTERN)
 _VALUE = re.compile(rf"({_NAME})?")
 
 

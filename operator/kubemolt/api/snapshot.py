@@ -22,13 +22,36 @@ class Request(Model):
     stops_pods_first: bool
 
 
+class Follower(Model):
+    """A field of another object that points at the workload or its pods, and that the plan moves."""
+
+    subject: Json
+    field: str
+    before: Json
+    after: Json
+    owners: list[Json]
+
+
+class Pace(Model):
+    surge: int
+    unavailable: int
+
+
 class Snapshot(Model):
     format: Literal[1] = 1
     original: Json
     """The workload as it was when the plan was made."""
     selector: Json
-    template: Json
-    """The wanted pod template, with the API server's defaults."""
+    fields: Json
+    """The wanted pod template and any other wanted fields, with the API server's defaults."""
+    replaces_pods: bool = False
+    followers: list[Follower] = Field(default_factory=list)
+    new_name: str | None = None
+    pace: Pace = Pace(surge=1, unavailable=0)
+    replicas: int | None = None
+    """How many replicas a rename moves. Counted once autoscalers are parked."""
+    created: list[str] = Field(default_factory=list)
+    """The UIDs of the workloads that a rename created."""
     request: Request | None = None
     awaits_request: bool = False
     """Whether the deployer's own update brings the template, and the plan only its labels."""

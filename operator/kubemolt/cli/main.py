@@ -50,6 +50,8 @@ def run(
     service_hold: Annotated[timedelta, _duration_option("How long a Service waits for pods to match it.", "30s")],
     answer_within: Annotated[timedelta, _duration_option("How long an update is kept in admission.", "25s")],
     update_within: Annotated[timedelta, _duration_option("How long an admitted update has to land.", "10s")],
+    keep_plans_for: Annotated[timedelta, _duration_option("How long a finished plan is kept.", "30d")],
+    keep_plans: Annotated[int, typer.Option(min=1, help="How many finished plans each workload keeps.")] = 10,
     local: Annotated[bool, typer.Option("--local", help="Serve a control plane on this machine, on loopback.")] = False,
     install: Annotated[bool, typer.Option(help="With --local, apply the CRD and the policies.")] = True,
     address: Annotated[str, typer.Option(help="Without --local, the address to listen on.")] = "0.0.0.0",
@@ -72,7 +74,14 @@ def run(
     if answer_within > timedelta(seconds=29):
         raise typer.BadParameter("the API server gives a webhook 30s, so 29s is the most", param_hint="--answer-within")
     logs.configure(verbose=verbose)
-    settings = Settings(identity or f"{socket.gethostname()}-{os.getpid()}", service_hold, answer_within, update_within)
+    settings = Settings(
+        identity=identity or f"{socket.gethostname()}-{os.getpid()}",
+        service_hold=service_hold,
+        answer_within=answer_within,
+        update_within=update_within,
+        keep_plans=keep_plans,
+        keep_plans_for=keep_plans_for,
+    )
     serving = operator.Serving(local, address, port or (0 if local else 9443), namespace, installs=local and install)
     in_cluster = not local and "KUBECONFIG" not in os.environ
     with _errors_as_one_line(NoCredentials, ApiError, NotReady, OSError):

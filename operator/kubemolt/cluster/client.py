@@ -172,8 +172,9 @@ class Cluster:
         headers = {"Content-Type": "application/apply-patch+yaml"}
         return await self.request("PATCH", path_of(manifest), _WRITE | {"force": "true"}, manifest, headers)
 
-    async def update(self, target: Json, *, subresource: str = "", dry_run: bool = False) -> Json:
-        return await self.request("PUT", path_of(target, subresource), _WRITE | _dry(dry_run), target)
+    async def update(self, target: Json, *, dry_run: bool = False) -> Json:
+        query = _WRITE | _dry(dry_run) | {"fieldValidation": "Strict"}
+        return await self.request("PUT", path_of(target), query, target)
 
     async def patch(
         self,

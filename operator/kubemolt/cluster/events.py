@@ -15,7 +15,7 @@ MAX_MESSAGE_LENGTH = 1024
 async def post(cluster: Cluster, about: Json, reason: str, message: str, *, warning: bool = False) -> None:
     """An Event that cannot be written never stops the work that it describes."""
     time = obj.now().strftime("%Y-%m-%dT%H:%M:%SZ")
-    identity = {key: about["metadata"][key] for key in ("name", "namespace", "uid")}
+    identity = obj.identity(about)["metadata"]
     event = {
         "metadata": {"generateName": f"{names.NAME}-", "namespace": obj.namespace(about)},
         "involvedObject": {"apiVersion": about["apiVersion"], "kind": about["kind"]} | identity,

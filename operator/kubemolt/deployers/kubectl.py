@@ -7,6 +7,7 @@ from kubemolt.api.objects import Json
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 CLIENT_SIDE_APPLY = "kubectl-client-side-apply"
+SELECTOR_EDITORS = ("kubectl-patch", "kubectl-set")
 
 
 def last_applied(live: Json) -> Json | None:

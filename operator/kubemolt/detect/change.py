@@ -51,14 +51,15 @@ class Change:
     old_template: Json
     selector: Json
     template: Json
+    replaces_pods: bool = False
 
     @classmethod
-    def of(cls, workload: Json, selector: Json, template: Json) -> "Change":
+    def of(cls, workload: Json, selector: Json, template: Json, *, replaces_pods: bool = False) -> "Change":
         wanted = unbridged_template({"spec": {"template": template}})
-        return cls(obj.selector(workload), unbridged_template(workload), selector, wanted)
+        return cls(obj.selector(workload), unbridged_template(workload), selector, wanted, replaces_pods)
 
     def reversed(self) -> "Change":
-        return Change(self.selector, self.template, self.old_selector, self.old_template)
+        return Change(self.selector, self.template, self.old_selector, self.old_template, self.replaces_pods)
 
     def __str__(self) -> str:
         return f"{selectors.describe(self.old_selector)} -> {selectors.describe(self.selector)}"
@@ -75,7 +76,7 @@ class Change:
     def rolls(self) -> bool:
         """Whether the pods must restart: more than the selector's labels changed, or they read one that did."""
         relabelled = obj.with_metadata(self.old_template, labels=self.relabel(obj.labels(self.old_template)))
-        return relabelled != self.template or self.is_read_by(self.old_template)
+        return self.replaces_pods or relabelled != self.template or self.is_read_by(self.old_template)
 
     def relabel(self, labels: Labels, also: set[str] | None = None) -> Labels:
         keys = self.keys | (also or set())

@@ -20,7 +20,7 @@ def has_ready_pod(selector: Labels, pods: list[Json]) -> bool:
 def is_moving(service: Json, hold: Hold, plans: list[Json]) -> bool:
     """Whether a running plan has yet to bring all of its pods to the labels that this Service needs."""
     return any(
-        status.has_yet_to(StepName.DRAIN)
+        status.has_yet_to(*plan.MOVING)
         and (obj.name(service) in status.services or selectors.selects(hold.declared, status.pod_labels or {}))
         for status in map(plan.status_of, plans)
     )
@@ -44,11 +44,11 @@ def expiry(hold: Hold, plans: list[Json], patience: timedelta) -> datetime | Non
 
 def next_selector(hold: Hold, pods: list[Json], *, moving: bool, expired: bool) -> Labels:
     """The selector that the Service should have now. The hold ends when this is the declared one."""
-    declared = hold.declared
+    declared, expired = hold.declared, expired and not hold.pinned
     if not declared or declared == hold.serving:
         return declared
     if not hold.expects:
-        released = not moving and (has_ready_pod(declared, pods) or (expired and not hold.pinned))
+        released = not moving and (has_ready_pod(declared, pods) or expired)
         return declared if released else hold.serving
 
     served = _selected(hold.serving, pods)

@@ -112,6 +112,12 @@ class Revisions:
         return self.has_template(replica_set, unbridged_template(workload))
 
     @property
-    def restarts(self) -> int:
+    def restarting(self) -> list[Json]:
         left = [child for child in self.children if not self.follows(child)]
-        return sum(obj.replicas(child) for child in left if not self.has_template(child, self.change.template))
+        return [
+            child for child in left if self.change.replaces_pods or not self.has_template(child, self.change.template)
+        ]
+
+    @property
+    def restarts(self) -> int:
+        return sum(map(obj.replicas, self.restarting))

@@ -24,8 +24,9 @@ async def admit_workload(cluster: Cluster, update: Update) -> Json:
             raise Refused(f"kubemolt is restoring {obj.title(live)}. Try again in a moment", TRY_AGAIN)
         return masking.land(wanted, live, awaiting)
     if not selectors.matches(obj.selector(live), obj.pod_labels(wanted)):
-        return await _going_back(cluster, wanted, live)
-    return wanted
+        wanted = await _going_back(cluster, wanted, live)
+    # A PUT drops the bridges, which would start another rollout of pods that no Service selects.
+    return masking.with_bridges_of(live, wanted)
 
 
 async def _going_back(cluster: Cluster, wanted: Json, live: Json) -> Json:
@@ -36,5 +37,5 @@ async def _going_back(cluster: Cluster, wanted: Json, live: Json) -> Json:
     for child in revisions.children:
         if revisions.has_template(child, template):
             labels = obj.without(revisions.relabelled(child), revisions.kind.hash_label)
-            return obj.with_pod_labels(wanted, labels | selectors.bridges(obj.pod_labels(live)))
+            return obj.with_pod_labels(wanted, labels)
     return wanted

@@ -21,6 +21,9 @@ class Settings:
     service_hold: timedelta = timedelta(seconds=30)
     answer_within: timedelta = timedelta(seconds=25)
     """How long a request is kept in admission. The API server allows a webhook 30 s."""
+    keep_plans: int = 10
+    """How many finished plans each workload keeps."""
+    keep_plans_for: timedelta = timedelta(days=30)
     update_within: timedelta = timedelta(seconds=10)
     """How long an admitted update may take to land before the migration is undone."""
 

@@ -22,13 +22,13 @@ from kubemolt.cluster.view import View, until
 from kubemolt.engine.admission import INVALID, REFUSED, TRY_AGAIN, Refused, Update
 from kubemolt.engine.context import mode_of, together
 from kubemolt.engine.preflight import refusal
-from kubemolt.engine.proposal import Proposal, propose, store
+from kubemolt.engine.proposal import Proposal, Wanted, propose, store
 from kubemolt.engine.record import Record
 from kubemolt.engine.supervisor import Supervisor
 from kubemolt.planning import masking, messages, ownership
+from kubemolt.planning.migration import as_declared
 
 MAX_PLAN_NAME_PREFIX = 200
-_SWAPPING = (StepName.REPLACE, StepName.STOP_OLD_PODS)
 
 
 async def heal(supervisor: Supervisor, update: Update) -> None:
@@ -62,14 +62,14 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
         username=update.username,
         resource_version=obj.version(update.live),
         managed_fields=ownership.of(wanted),
-        paused=bool(wanted["spec"].get("paused")),
+        paused=bool(as_declared(wanted)["spec"].get("paused")),
         stops_pods_first=kind.stops_pods_first(wanted),
     )
-    arguments = (cluster, live, obj.selector(wanted), obj.template(wanted), request)
-    proposal = await propose(*arguments, awaits_request=mode == names.AUTO)
+    change = Wanted(obj.selector(wanted), _fields(wanted))
+    proposal = await propose(cluster, live, change, request, awaits_request=mode == names.AUTO)
     await _require(cluster, update, proposal.rights)
     approved = mode == names.AUTO and not proposal.assessment.concerns and not proposal.obstacles
-    if update.dry_run:
+    if update.dry_run or not proposal.encoded:
         _preview(update, proposal, approved=approved)
         return
 
@@ -90,6 +90,11 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
     update.warnings.extend([messages.migrated(record.plan, proposal.migration), *_side_effects(proposal)])
 
 
+def _fields(wanted: Json) -> Json:
+    """What a plan needs in order to roll the update out by itself, once somebody approves it."""
+    return {key: wanted["spec"][key] for key in kinds.of(wanted).rollout_fields if key in wanted["spec"]}
+
+
 async def _require(cluster: Cluster, update: Update, rights: list[Right]) -> None:
     granted = await together(has_right(cluster, update.user, right) for right in rights)
     if missing := [str(right) for right, is_granted in zip(rights, granted, strict=True) if not is_granted]:
@@ -106,7 +111,7 @@ async def _wait_until_free(cluster: Cluster, workload: Json) -> list[Json]:
     def plans() -> list[Json]:
         return [each for each in view.items if plan.is_for(each, workload)]
 
-    await until(lambda: not any(plan.status_of(each).has_yet_to(*_SWAPPING) for each in plans()), view)
+    await until(lambda: not any(plan.status_of(each).has_yet_to(*plan.SWAPPING) for each in plans()), view)
     return plans()
 
 
@@ -131,7 +136,7 @@ def _preview(update: Update, proposal: Proposal, *, approved: bool) -> None:
 
 def _plan_name(live: Json, wanted: Json) -> str:
     """The same for the same change, so a deployer that retries in a loop makes one plan."""
-    suffix = obj.digest(obj.uid(live), obj.template(live), obj.selector(wanted), obj.template(wanted))
+    suffix = obj.digest(obj.uid(live), obj.template(live), obj.selector(wanted), _fields(wanted))
     return f"{obj.name(live)[:MAX_PLAN_NAME_PREFIX].rstrip('.')}-{suffix}"
 
 
@@ -159,7 +164,7 @@ async def _record_for(cluster: Cluster, live: Json, wanted: Json, plans: list[Js
     metadata = {"name": name, "namespace": obj.namespace(live), "labels": {names.ORIGIN: names.ADMISSION}}
     manifest = {
         "metadata": metadata | (running["metadata"] if approved else {}),
-        "spec": spec | {"template": obj.template(wanted)},
+        "spec": spec | {"fields": _fields(wanted)},
     }
     return Record(cluster, await cluster.create(PLANS.type_meta | manifest))
 

@@ -85,12 +85,13 @@ def current_hold(service: Json) -> Hold | None:
 
 
 def decide(service: Json, hold: Hold, found: list[Json], plans: list[Json], patience: timedelta) -> Hold:
-    if not hold.pinned and not hold.expects and holds.depends_on_refused_update(hold, plans):
+    if not hold.pinned and holds.depends_on_refused_update(hold, plans):
         hold = hold.model_copy(update={"pinned": True})
     expiry = holds.expiry(hold, plans, patience)
     expired = expiry is not None and expiry <= obj.now()
     selector = holds.next_selector(hold, found, moving=holds.is_moving(service, hold, plans), expired=expired)
-    return hold.model_copy(update={"serving": selector})
+    is_final = hold.moves and not selectors.bridges(selector)
+    return hold.model_copy(update={"serving": selector} | ({"declared": selector} if is_final else {}))
 
 
 def is_settled(service: Json, hold: Hold) -> bool:

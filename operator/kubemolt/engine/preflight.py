@@ -4,15 +4,17 @@ from collections.abc import Awaitable
 
 from kubemolt.api import names, resources
 from kubemolt.api import objects as obj
-from kubemolt.api.objects import Json
+from kubemolt.api.objects import Json, Labels
 from kubemolt.cluster.access import Right
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.detect.revisions import is_running, reservation
-from kubemolt.engine import pods, survey
+from kubemolt.detect.surroundings import Surroundings
+from kubemolt.engine import pods
 from kubemolt.engine.context import together
+from kubemolt.planning import rename
 from kubemolt.planning.assessment import Assessment, assess
-from kubemolt.planning.migration import Migration, pod_label_changes
+from kubemolt.planning.migration import Migration, pod_label_changes, relabelled_child
 
 
 async def refusal(write: Awaitable[object]) -> ApiError | None:
@@ -38,10 +40,9 @@ async def reservations_hold(cluster: Cluster, namespace: str) -> bool:
     return await refusal(cluster.create(resources.REPLICA_SETS.type_meta | probe, dry_run=True)) is not None
 
 
-async def preflight(cluster: Cluster, migration: Migration) -> tuple[Assessment, list[Right]]:
+async def preflight(cluster: Cluster, migration: Migration, around: Surroundings) -> tuple[Assessment, list[Right]]:
     """The verdict, and the rights over other objects that somebody would need to do the same by hand."""
     namespace = obj.namespace(migration.snapshot.target)
-    around = await survey.surroundings(cluster, migration)
     assessment = assess(migration, around)
     served = await pods.matching(cluster, namespace, map(obj.selector, assessment.services))
     own = set(map(obj.uid, around.pods))
@@ -54,36 +55,81 @@ async def preflight(cluster: Cluster, migration: Migration) -> tuple[Assessment,
         if not await reservations_hold(cluster, namespace):
             assessment.blockers.append(f"the ValidatingAdmissionPolicy {names.RESERVATION_POLICY} is not installed")
     rights = [Right("patch", resources.SERVICES, namespace, obj.name(service)) for service in assessment.services]
+    followers = [
+        each.subject for each in migration.snapshot.followers if each.subject["kind"] != resources.SERVICES.kind
+    ]
+    rights += [Right("patch", resources.of_kind(each["kind"]), namespace, obj.name(each)) for each in followers]
     return assessment, rights + ([Right("patch", resources.PODS, namespace)] if others else [])
 
 
 def _writes(
     cluster: Cluster, migration: Migration, own_pods: list[Json], services: list[Json], served: list[Json]
 ) -> dict[str, Awaitable[object]]:
-    target, revisions = migration.snapshot.target, migration.revisions
-    title = obj.title(target)
-    held = {"metadata": {"finalizers": [names.FINALIZER]}}
+    target = migration.snapshot.target
     bridges = {names.bridge_label(obj.name(service)): "true" for service in services}
+    writes = (
+        _renaming(cluster, migration, bridges)
+        if migration.is_rename
+        else _swapping(cluster, migration, bridges, own_pods)
+    )
+    writes[f"deleting {obj.title(target)}"] = cluster.delete(target, orphan=True, dry_run=True)
+    writes[f"restoring {obj.title(target)}"] = cluster.create(obj.as_manifest(target), dry_run=True)
+    for pod in {obj.controller_uid(pod): pod for pod in served}.values():
+        writes[f"labelling {obj.title(pod)}"] = _patch(cluster, pod, {"metadata": {"labels": bridges}})
+    for service in services:
+        selector = obj.replacing(obj.selector(service), {names.bridge_label(obj.name(service)): "true"})
+        writes[f"changing {obj.title(service)}"] = _patch(cluster, service, {"spec": {"selector": selector}})
+    for follower in migration.snapshot.followers:
+        if follower.after:
+            changes = {"spec": {follower.field: follower.after}}
+            writes[f"changing {obj.title(follower.subject)}"] = _patch(cluster, follower.subject, changes)
+    for dependent in migration.snapshot.owned:
+        writes[f"detaching {obj.title(dependent)}"] = _patch(
+            cluster, dependent, {"metadata": {"ownerReferences": None}}
+        )
+    return writes
+
+
+def _patch(cluster: Cluster, live: Json, changes: Json) -> Awaitable[Json]:
+    return cluster.patch(live, changes, strategic=live["kind"] == "Pod", dry_run=True)
+
+
+def _renaming(cluster: Cluster, migration: Migration, bridges: Labels) -> dict[str, Awaitable[object]]:
+    target, successor = migration.snapshot.target, rename.successor(migration)
+    successor = obj.with_pod_labels(successor, obj.pod_labels(successor) | bridges)
+    bridged = {"template": {"metadata": {"labels": bridges}}}
+    writes: dict[str, Awaitable[object]] = {
+        f"creating {obj.title(successor)}": cluster.create(successor, dry_run=True),
+        f"scaling {obj.title(target)} down": _patch(cluster, target, {"spec": {"replicas": 0} | bridged}),
+    }
+    return writes | {
+        f"changing {obj.title(each)}": _patch(cluster, each, {"spec": bridged}) for each in migration.snapshot.children
+    }
+
+
+def _swapping(
+    cluster: Cluster, migration: Migration, bridges: Labels, own_pods: list[Json]
+) -> dict[str, Awaitable[object]]:
+    target, revisions = migration.snapshot.target, migration.revisions
+    title, held = obj.title(target), {"finalizers": [names.FINALIZER]}
     replacement = migration.replacement([])
     if revisions.lingering:
         replacement = obj.with_pod_labels(replacement, obj.pod_labels(replacement) | bridges)
-
-    def patch(live: Json, changes: Json) -> Awaitable[Json]:
-        return cluster.patch(live, changes, strategic=live["kind"] == "Pod", dry_run=True)
-
     writes: dict[str, Awaitable[object]] = {
         f"creating {title} with the new selector": cluster.create(replacement, dry_run=True),
-        f"restoring {title}": cluster.create(obj.as_manifest(target), dry_run=True),
-        f"putting a finalizer on {title}": patch(target, held),
-        f"removing the finalizers of {title}": patch(target, {"metadata": {"finalizers": None}}),
-        f"deleting {title}": cluster.delete(target, orphan=True, dry_run=True),
+        f"putting a finalizer on {title}": _patch(cluster, target, {"metadata": held}),
+        f"removing the finalizers of {title}": _patch(cluster, target, {"metadata": {"finalizers": None}}),
     }
+    for child in filter(migration.final_revisions.needs_recreating, migration.final_revisions.children):
+        rewritten = relabelled_child(migration.final_revisions, child)
+        writes[f"deleting {obj.title(child)}"] = cluster.delete(child, dry_run=True)
+        writes[f"creating {obj.title(child)} again"] = cluster.create(rewritten, dry_run=True)
     for child in revisions.children:
         name, wanted = obj.title(child), migration.child(child, [])
-        changes: Json = {"metadata": {"ownerReferences": None} | wanted["metadata"] | held["metadata"]}
+        changes: Json = {"metadata": {"ownerReferences": None} | wanted["metadata"] | held}
         if is_running(child):
             changes["spec"] = {"template": {"metadata": {"labels": bridges}}}
-        writes[f"changing {name}"] = patch(child, changes)
+        writes[f"changing {name}"] = _patch(cluster, child, changes)
         if revisions.needs_recreating(child):
             writes[f"deleting {name}"] = cluster.delete(child, dry_run=True)
             writes[f"creating {name} again"] = cluster.create(wanted, dry_run=True)
@@ -91,13 +137,7 @@ def _writes(
         if labels := pod_label_changes(revisions, child):
             for pod in list(filter(obj.is_active, pods.owned_by(child, own_pods)))[:1]:
                 released = {"ownerReferences": pods.disowning(pod)} if revisions.needs_recreating(child) else {}
-                writes[f"relabelling {obj.title(pod)}"] = patch(pod, {"metadata": {"labels": labels} | released})
-    for pod in {obj.controller_uid(pod): pod for pod in served}.values():
-        writes[f"labelling {obj.title(pod)}"] = patch(pod, {"metadata": {"labels": bridges}})
-    for service in services:
-        bridge = {names.bridge_label(obj.name(service)): "true"}
-        changes = {"spec": {"selector": obj.replacing(obj.selector(service), bridge)}}
-        writes[f"changing {obj.title(service)}"] = patch(service, changes)
-    for dependent in migration.snapshot.owned:
-        writes[f"detaching {obj.title(dependent)}"] = patch(dependent, {"metadata": {"ownerReferences": None}})
+                writes[f"relabelling {obj.title(pod)}"] = _patch(
+                    cluster, pod, {"metadata": {"labels": labels} | released}
+                )
     return writes

@@ -41,7 +41,14 @@ class Record:
             self._written = wanted
 
     async def report(
-        self, phase: Phase, reason: str, message: str, *, stalled: bool = False, unchanged: bool = False
+        self,
+        phase: Phase,
+        reason: str,
+        message: str,
+        *,
+        stalled: bool = False,
+        unchanged: bool = False,
+        quiet: bool = False,
     ) -> None:
         status, generation = self.status, self.plan["metadata"]["generation"]
         is_news = self._written.get("phase") != phase or (
@@ -51,7 +58,7 @@ class Record:
         status.conditions = conditions(status.conditions, phase, reason, message, generation, stalled=stalled)
         status.finished_at = (status.finished_at or obj.now()) if phase in plan.FINISHED else None
         await self.save(unchanged=unchanged)
-        if is_news:
+        if is_news and not quiet:
             await self.announce(phase if not stalled else "Stalled", message, warning=stalled or phase not in _WELL)
 
     async def announce(self, reason: str, message: str, *, warning: bool) -> None:

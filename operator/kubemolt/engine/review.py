@@ -1,6 +1,7 @@
 """Previews a plan that waits, and starts it once it is approved."""
 
-from kubemolt.api import names, plan
+from kubemolt import kinds
+from kubemolt.api import names, plan, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
@@ -9,10 +10,12 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.detect.change import labels_following, unbridged_template
 from kubemolt.engine.context import mode_of
-from kubemolt.engine.proposal import propose, store
+from kubemolt.engine.proposal import Wanted, propose, store
 from kubemolt.engine.record import Record
 from kubemolt.planning import masking
 from kubemolt.planning.migration import as_declared
+
+_APPROVE_AGAIN = "Set spec.approved to false for a new preview, then approve that"
 
 
 class Blocked(Exception):
@@ -25,7 +28,9 @@ async def review(cluster: Cluster, record: Record) -> None:
     try:
         await _review(cluster, record)
     except Blocked as cause:
-        await record.report(Phase.BLOCKED, cause.reason, str(cause), unchanged=True)
+        # Where a namespace has not opted in, nothing is written but the plan's status.
+        quiet = cause.reason == "NotOptedIn"
+        await record.report(Phase.BLOCKED, cause.reason, str(cause), unchanged=True, quiet=quiet)
 
 
 async def _review(cluster: Cluster, record: Record) -> None:
@@ -40,23 +45,31 @@ async def _review(cluster: Cluster, record: Record) -> None:
         if previewed.request:
             await record.report(Phase.SUPERSEDED, "TargetChanged", f"{message}. Run the upgrade again", unchanged=True)
             return
-        raise Blocked("TargetChanged", f"{message}. Set spec.approved to false for a new preview, then approve that")
+        raise Blocked("TargetChanged", f"{message}. {_APPROVE_AGAIN}")
     if live is None or obj.is_deleting(live):
         raise Blocked("TargetMissing", f"{obj.title(target)} does not exist, or is being deleted")
     if obj.is_ignored(live):
         raise Blocked("Ignored", f"{obj.title(live)} is annotated {names.IGNORE}")
 
-    selector = {key: value for key, value in spec.selector.to_json().items() if value}
-    template = await _wanted_template(cluster, live, selector, spec.template)
-    if selector == obj.selector(live):
-        if template != unbridged_template(live):
+    if spec.undo:
+        raise Blocked("NothingToUndo", "spec.undo is set, and the plan has not run")
+
+    selector = (
+        {key: value for key, value in spec.selector.to_json().items() if value} if spec.selector else obj.selector(live)
+    )
+    fields = await _defaulted(cluster, live, selector, spec.fields or {})
+    if selector == obj.selector(live) and not spec.new_name:
+        if not all(as_declared(live)["spec"].get(key) == value for key, value in fields.items()):
             raise Blocked("NothingImmutable", f"The plan changes no immutable field: update {obj.title(live)} itself")
-        await record.report(
-            Phase.SUCCEEDED, "AlreadyDone", f"{obj.title(live)} has this selector already", unchanged=True
-        )
+        message = f"{obj.title(live)} has this selector already"
+        await record.report(Phase.SUCCEEDED, "AlreadyDone", message, unchanged=True)
         return
-    request = previewed.request if previewed else None
-    proposal = await propose(cluster, live, selector, template, request, awaits_request=False)
+    wanted = Wanted(selector, fields, spec.new_name, replaces_pods=spec.pods == "Replace")
+    proposal = await propose(cluster, live, wanted, previewed.request if previewed else None, awaits_request=False)
+    # The API server checked the approver's rights over these.
+    checked = record.status.touches or [*plan.PRESUMED_TOUCHES[spec.strategy], kinds.of(live).resource.plural]
+    if spec.approved and (unchecked := sorted(set(proposal.touches) - set(checked))):
+        raise Blocked("ApprovalOutdated", f"The plan would change {', '.join(unchecked)} too. {_APPROVE_AGAIN}")
     if spec.approved and not proposal.obstacles:
         await record.protect(True)
         if plan.spec_of(record.plan) != spec:
@@ -71,15 +84,21 @@ def _is_as_previewed(live: Json | None, previewed: Snapshot) -> bool:
     return live is not None and essence(live) == essence(previewed.original)
 
 
-async def _wanted_template(cluster: Cluster, live: Json, selector: Json, given: Json | None) -> Json:
-    if given is None:
-        return obj.with_metadata(obj.template(live), labels=labels_following(selector, live))
-    # The API server fills in the defaults, without which every template would look changed.
-    wanted = obj.with_spec(obj.with_metadata(as_declared(live), resourceVersion=None), template=given)
+async def _defaulted(cluster: Cluster, live: Json, selector: Json, given: Json) -> Json:
+    """The wanted fields with the API server's defaults, without which every template would look changed."""
+    following = obj.with_metadata(obj.template(live), labels=labels_following(selector, live))
+    if not given:
+        return {"template": following}
+    if "selector" in given:
+        raise Blocked("InvalidFields", "spec.fields.selector is not read: use spec.selector")
+    wanted = obj.with_spec(
+        obj.with_metadata(as_declared(live), resourceVersion=None), **{"template": following} | given
+    )
     try:
         defaulted = await cluster.update(masking.with_old_selector(wanted, live), dry_run=True)
     except (ApiError, TypeError, ValueError) as error:
-        if isinstance(error, ApiError) and error.is_transient:
+        if isinstance(error, ApiError) and (error.is_transient or error.is_conflict):
             raise
-        raise Blocked("InvalidTemplate", f"spec.template is refused: {error}") from error
-    return obj.with_metadata(obj.template(defaulted), labels=obj.pod_labels(wanted))
+        raise Blocked("InvalidFields", f"spec.fields is refused: {error}") from error
+    template = obj.with_metadata(obj.template(defaulted), labels=selectors.unbridged(obj.pod_labels(wanted)))
+    return {key: defaulted["spec"].get(key) for key in given} | {"template": template}

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
-from kubemolt.api import plan
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.api.snapshot import Snapshot
@@ -15,6 +15,8 @@ from kubemolt.cluster.view import View, until
 from kubemolt.engine.context import Settings
 from kubemolt.engine.record import Record
 from kubemolt.planning.migration import Migration
+
+RESUME_GRACE = timedelta(seconds=30)
 
 
 class Changed(Exception):
@@ -43,6 +45,9 @@ class Run:
         self.answered = answered
         """Whether this process admitted the update that the plan was made for."""
         self.migration = Migration(Snapshot.decode(record.status.snapshot or ""), bool(record.status.undo_steps))
+        # A plan that is resumed late first gets to see whether its work is done.
+        started = record.status.started_at or obj.now()
+        self._deadline = max(started + self.timeout, obj.now() + min(self.timeout, RESUME_GRACE))
 
     @property
     def snapshot(self) -> Snapshot:
@@ -58,7 +63,7 @@ class Run:
 
     @property
     def seconds_left(self) -> float:
-        return ((self.record.status.started_at or obj.now()) + self.timeout - obj.now()).total_seconds()
+        return (self._deadline - obj.now()).total_seconds()
 
     async def remember(self, **changes: Any) -> None:
         """Store what the next write would make unrecoverable."""
@@ -69,10 +74,20 @@ class Run:
         await self.record.save()
 
     async def target(self) -> Json:
-        live = await self.cluster.reread(self.snapshot.target)
+        live = await self.cluster.reread(self.migration.destination)
         if live is None or obj.is_deleting(live):
             raise self.target_gone()
         return live
+
+    def is_own(self, workload: Json) -> bool:
+        """Whether this is the workload that a rename began with, or one that it created."""
+        is_known = obj.uid(workload) in (obj.uid(self.snapshot.original), *self.snapshot.created)
+        is_labelled = obj.labels(workload).get(names.CREATED_BY) == obj.uid(self.record.plan)
+        return (is_known or is_labelled) and not obj.is_deleting(workload)
+
+    async def own(self, named: Json) -> Json | None:
+        live = await self.cluster.reread(named)
+        return live if live and self.is_own(live) else None
 
     def target_gone(self) -> Overtaken:
         return Overtaken(f"{obj.title(self.snapshot.target)} was deleted or replaced by somebody else")

@@ -2,17 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import structlog
 import tenacity
 
 from kubemolt.api import names
 from kubemolt.api import objects as obj
-from kubemolt.api.plan import Phase, Step, StepName
+from kubemolt.api.plan import MOVING, Phase, Step, StepName
 from kubemolt.cluster.client import missing_is_fine
 from kubemolt.cluster.errors import ApiError
-from kubemolt.engine import steps, survey
+from kubemolt.engine import repoint, steps, survey
 from kubemolt.engine.context import is_going
+from kubemolt.engine.reversal import ASKED
 from kubemolt.engine.run import Changed, Overtaken, Recreated, Run, Undo
 from kubemolt.engine.steps import bridge, freeze
 from kubemolt.planning import messages
@@ -22,6 +24,8 @@ from kubemolt.planning.steps import steps_of
 ATTEMPTS_BEFORE_STALLING = 8
 # These only wait, and the next plan does whatever they leave.
 YIELDING = (StepName.AWAIT_UPDATE, StepName.DRAIN, StepName.AWAIT_SERVICES)
+
+REVERSIBLE = (*MOVING, StepName.AWAIT_SERVICES)
 
 log = structlog.get_logger()
 
@@ -38,9 +42,10 @@ def _may_pass(error: BaseException) -> bool:
 
 
 class Runner:
-    def __init__(self, run: Run, successor: asyncio.Future[str]) -> None:
+    def __init__(self, run: Run, successor: asyncio.Future[str], undo_asked: asyncio.Future[None]) -> None:
         self._run = run
         self._successor = successor
+        self._undo_asked = undo_asked
 
     async def finish(self) -> None:
         run = self._run
@@ -60,16 +65,19 @@ class Runner:
     def _may_undo(self) -> bool:
         """Once a client has been told that its update succeeded, only that client may take it back."""
         status = self._run.record.status
-        last = StepName.AWAIT_UPDATE if self._run.snapshot.awaits_request else StepName.DRAIN
-        return not status.undo_steps and status.has_yet_to(last)
+        snapshot = self._run.snapshot
+        # After Replace, the retry of a deployer whose update needed approval passes without a trace.
+        last = (
+            [StepName.AWAIT_UPDATE] if snapshot.awaits_request else [StepName.REPLACE] if snapshot.request else MOVING
+        )
+        return not status.undo_steps and status.has_yet_to(*last)
 
     async def _take(self, step: Step) -> None:
         run, status = self._run, self._run.record.status
         has_deadline = self._may_undo and step.name != StepName.AWAIT_UPDATE
         try:
             async with asyncio.timeout(run.seconds_left if has_deadline else None):
-                work = self._persist(steps.BY_NAME[step.name])
-                await (self._unless_superseded(work) if step.name in YIELDING else work)
+                await self._unless_interrupted(step.name)
             step.finished_at = obj.now()
             log.debug("step finished", step=step.name)
         except Recreated:
@@ -83,7 +91,7 @@ class Runner:
 
     async def _report_progress(self) -> None:
         run, status = self._run, self._run.record.status
-        title = obj.title(run.snapshot.target)
+        title = obj.title(run.snapshot.original)
         if step := next((each for each in status.current_steps if not each.finished_at), None):
             await run.record.report(Phase.RUNNING, "Undoing" if status.undo_steps else step.name, step.description)
         elif status.undo_steps:
@@ -91,7 +99,10 @@ class Runner:
                 Phase.ROLLED_BACK, "RolledBack", f"{title} is restored, because {status.undo_cause}"
             )
         else:
-            await run.record.report(Phase.SUCCEEDED, "Migrated", f"{title} has its new selector")
+            done = (
+                f"is now {obj.title(run.migration.destination)}" if run.migration.is_rename else "has its new selector"
+            )
+            await run.record.report(Phase.SUCCEEDED, "Migrated", f"{title} {done}")
 
     async def _begin_undo(self, cause: str) -> None:
         run, status = self._run, self._run.record.status
@@ -121,16 +132,26 @@ class Runner:
                         await run.stall("Retrying", f"{error}. See: {messages.describe_command(run.record.plan)}")
                     raise
 
-    async def _unless_superseded(self, work: Awaitable[None]) -> None:
-        task = asyncio.ensure_future(work)
+    async def _unless_interrupted(self, name: StepName) -> None:
+        run = self._run
+        task = asyncio.create_task(self._persist(steps.BY_NAME[name]))
+        awaited: list[asyncio.Future[Any]] = [task]
+        if name in YIELDING:
+            awaited.append(self._successor)
+        if name in REVERSIBLE and not run.migration.undoing:
+            awaited.append(self._undo_asked)
         try:
-            either: list[asyncio.Future[None] | asyncio.Future[str]] = [task, self._successor]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if not task.done():
-                raise Superseded(self._successor.result())
-            task.result()
+            done, _ = await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
         finally:
             task.cancel()
+            await asyncio.wait([task])
+        if task in done:
+            return task.result()
+        if self._successor in done:
+            raise Superseded(self._successor.result())
+        await run.record.protect(True)
+        await run.remember(awaits_request=False)
+        raise Undo(ASKED)
 
 
 async def leave(run: Run) -> None:
@@ -145,5 +166,7 @@ async def leave(run: Run) -> None:
                     await cluster.patch(held, {"metadata": {"finalizers": others}})
         return
     await freeze.thaw(run, live)
+    if run.migration.is_rename:
+        await repoint.repoint(run)
     if live is None or obj.is_deleting(live):
         await bridge.forget_services(run)

@@ -6,9 +6,9 @@ from kubemolt.api import resources
 from kubemolt.api.objects import Json
 from kubemolt.cluster.client import Cluster
 from kubemolt.detect.revisions import children_of
+from kubemolt.detect.surroundings import Surroundings
 from kubemolt.engine import pods
 from kubemolt.engine.context import together
-from kubemolt.planning.assessment import Surroundings
 from kubemolt.planning.migration import Migration
 
 
@@ -22,11 +22,7 @@ async def owned(cluster: Cluster, workload: Json) -> list[Json]:
         cluster.find(each, obj.namespace(workload), metadata_only=True) for each in resources.OWNABLE
     )
     return [
-        item
-        | {
-            "metadata": {key: item["metadata"][key] for key in ("name", "namespace", "uid")}
-            | {"ownerReferences": [owner]}
-        }
+        obj.with_metadata(obj.identity(item), ownerReferences=[owner])
         for items in lists
         for item in items
         for owner in obj.owners(item)
@@ -35,20 +31,25 @@ async def owned(cluster: Cluster, workload: Json) -> list[Json]:
 
 
 async def surroundings(cluster: Cluster, migration: Migration) -> Surroundings:
-    namespace, own = obj.namespace(migration.snapshot.target), migration.snapshot.children
+    target, own = migration.snapshot.target, migration.snapshot.children
+    namespace, own_uids = obj.namespace(target), set(map(obj.uid, own))
     adopters = (migration.kind.children, resources.DAEMON_SETS, resources.REPLICATION_CONTROLLERS)
-    listed = (resources.SERVICES, resources.NETWORK_POLICIES, resources.BUDGETS, *adopters)
-    found, services, policies, budgets, *controllers = await together(
-        [
-            pods.of_revisions(cluster, namespace, migration.revisions, own),
-            *(cluster.find(each, namespace) for each in listed),
-        ]
+    listed = (resources.SERVICES, resources.NETWORK_POLICIES, resources.BUDGETS, resources.AUTOSCALERS, *adopters)
+    lists = (cluster.find(each, namespace) for each in listed)
+    found, services, policies, budgets, scalers, *controllers = await together(
+        [pods.of_revisions(cluster, namespace, migration.revisions, own), *lists]
     )
-    own_uids = set(map(obj.uid, own))
+    moves_budgets = budgets and not migration.snapshot.request
+    all_pods = await cluster.find(resources.PODS, namespace, metadata_only=True) if moves_budgets else []
+    scaled = {"kind": target["kind"], "name": obj.name(target)}
     return Surroundings(
         pods=[pod for pod in found if obj.controller_uid(pod) in own_uids],
+        other_pods=[pod for pod in all_pods if obj.controller_uid(pod) not in own_uids and not obj.is_deleting(pod)],
         controllers=[each for items in controllers for each in items if obj.uid(each) not in own_uids],
         services=services,
         policies=policies,
         budgets=budgets,
+        autoscalers=[each for each in scalers if scaled.items() <= each["spec"]["scaleTargetRef"].items()],
+        claims=await cluster.find(resources.CLAIMS, namespace) if migration.is_rename else [],
+        namesake=await cluster.reread(migration.destination) if migration.is_rename else None,
     )

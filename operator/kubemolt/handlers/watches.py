@@ -6,19 +6,17 @@ import kopf
 
 from kubemolt.api import names
 from kubemolt.api.resources import PLANS, SERVICES
-from kubemolt.engine.hold_keeper import HoldKeeper
-from kubemolt.engine.supervisor import Supervisor
+from kubemolt.engine.engine import Engine
 
 
-def register(
-    registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings, supervisor: Supervisor, keeper: HoldKeeper
-) -> None:
+def register(registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings, engine: Engine) -> None:
     settings.watching.label_selectors[SERVICES.group, SERVICES.version, SERVICES.plural] = names.HELD
 
     @kopf.on.event(PLANS.group, PLANS.version, PLANS.plural, registry=registry)
     async def plan_changed(event: kopf.RawEvent, **_: Any) -> None:
-        supervisor.notice(dict(event["object"]), deleted=event["type"] == "DELETED")
+        for interested in (engine.supervisor, engine.pruner):
+            interested.notice(dict(event["object"]), deleted=event["type"] == "DELETED")
 
     @kopf.on.event(SERVICES.group, SERVICES.version, SERVICES.plural, registry=registry)
     async def held_service_changed(event: kopf.RawEvent, **_: Any) -> None:
-        await keeper.notice(dict(event["object"]), deleted=event["type"] == "DELETED")
+        await engine.keeper.notice(dict(event["object"]), deleted=event["type"] == "DELETED")

@@ -18,6 +18,7 @@ def _has_stalled(deployment: Json) -> bool:
 DEPLOYMENT = Kind(
     resource=DEPLOYMENTS,
     immutable_fields=("spec.selector",),
+    rollout_fields=("template", "strategy", "minReadySeconds"),
     children=REPLICA_SETS,
     hash_label="pod-template-hash",
     revision_annotation="deployment.kubernetes.io/revision",

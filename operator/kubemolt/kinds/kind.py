@@ -12,6 +12,8 @@ class Kind:
     resource: Resource
     immutable_fields: tuple[str, ...]
     """Dotted paths. Only an update that changes one of them reaches the webhook."""
+    rollout_fields: tuple[str, ...]
+    """The fields of the spec that say what is rolled out, and how."""
     children: Resource
     hash_label: str
     """The label that tells one revision's pods from another's."""

@@ -6,19 +6,10 @@ from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.detect import impact
-from kubemolt.detect.revisions import is_running
+from kubemolt.detect.revisions import can_keep_selector, is_running
+from kubemolt.detect.surroundings import Surroundings
+from kubemolt.planning import rename
 from kubemolt.planning.migration import Migration
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    pods: list[Json]
-    """The workload's own."""
-    controllers: list[Json]
-    """Everything else in the namespace that adopts pods by their labels."""
-    services: list[Json]
-    policies: list[Json]
-    budgets: list[Json]
 
 
 @dataclass
@@ -40,8 +31,14 @@ def assess(migration: Migration, around: Surroundings) -> Assessment:
             result.concerns.append(f"{obj.title(service)} is annotated {names.IGNORE} and would lose these pods")
         else:
             result.services.append(service)
+    moved = {obj.uid(follower.subject) for follower in migration.snapshot.followers}
+    for scaler in around.autoscalers:
+        goes_on = f"will scale {obj.title(migration.destination)}" if migration.is_rename else "goes on scaling it"
+        result.notes.append(f"{obj.title(scaler)} {goes_on}")
     for selecting in (*around.policies, *around.budgets):
-        if impact.stops_covering(selecting, moves):
+        if obj.uid(selecting) in moved:
+            result.notes.append(f"{obj.title(selecting)} is moved to the new labels")
+        elif impact.stops_covering(selecting, moves):
             result.notes.append(f"{obj.title(selecting)} stops matching these pods until its selector is changed")
     for policy in around.policies:
         if impact.stops_allowing(policy, moves):
@@ -58,14 +55,17 @@ def _blockers(migration: Migration, around: Surroundings) -> list[str]:
         found.append("the pod template's labels do not match the new selector")
     if hash_label in change.keys:
         found.append(f"the selector uses {hash_label}, which belongs to the controller")
-    if migration.ends_paused and migration.stops_pods_first:
-        found.append("it is paused, and its Recreate strategy needs the old pods stopped first: resume it")
+    if migration.is_rename:
+        return found + rename.blockers(migration, around)
+    if migration.ends_paused and migration.to_stop:
+        found.append("it is paused, so no new pod would start once the old ones are stopped: resume it")
     for child in revisions.children:
         if hash_label not in selectors.keys(obj.selector(child)):
             found.append(f"{obj.title(child)} was adopted and has no {hash_label} in its selector")
+        is_recreated = not can_keep_selector(child, revisions.relabelled(child))
+        if is_recreated and set(obj.finalizers(child)) - {names.FINALIZER}:
+            found.append(f"{obj.title(child)} has a finalizer, so it cannot be created again")
         if revisions.needs_recreating(child):
-            if set(obj.finalizers(child)) - {names.FINALIZER}:
-                found.append(f"{obj.title(child)} has a finalizer, so it cannot be created again")
             labels = revisions.pod_labels(child)
             rivals = [each for each in around.controllers if is_running(child) and impact.would_adopt(each, labels)]
             found += [f"{obj.title(rival)} would adopt the pods of {obj.title(child)}" for rival in rivals]

@@ -28,6 +28,11 @@ def immutable(migration: Migration) -> str:
     return f"spec.selector of {obj.title(migration.snapshot.target)} is immutable ({migration.change})"
 
 
+def change(migration: Migration) -> str:
+    renamed = f"name {obj.name(migration.source)} -> {obj.name(migration.destination)}; " if migration.is_rename else ""
+    return f"{renamed}{migration.change}"
+
+
 def outcome(migration: Migration) -> str:
     return "its pods are rolled out by its own strategy" if migration.revisions.restarts else "no pod restarts"
 
@@ -38,7 +43,7 @@ def migrated(plan: Json, migration: Migration) -> str:
 
 
 def services_behind(services: list[str], migration: Migration) -> str:
-    target = migration.snapshot.target
+    target = migration.destination
     listed = ", ".join(f"Service {name}" for name in services)
     return (
         f"{listed} still asks for the old labels of {obj.title(target)}, so kubemolt keeps it on the pods. "

@@ -72,28 +72,74 @@ class Migration:
 
     @cached_property
     def change(self) -> Change:
-        forward = Change.of(self.snapshot.original, self.snapshot.selector, self.snapshot.template)
+        snapshot, replaces = self.snapshot, self.snapshot.replaces_pods or self.is_rename
+        forward = Change.of(snapshot.original, snapshot.selector, snapshot.fields["template"], replaces_pods=replaces)
         return forward.reversed() if self.undoing else forward
+
+    @property
+    def is_rename(self) -> bool:
+        return self.snapshot.new_name is not None
+
+    def _named(self, *, renamed: bool) -> Json:
+        original = self.snapshot.original
+        name = self.snapshot.new_name if renamed and self.is_rename else obj.name(original)
+        return self.kind.resource.type_meta | {"metadata": {"namespace": obj.namespace(original), "name": name}}
+
+    @property
+    def source(self) -> Json:
+        return self._named(renamed=self.undoing)
+
+    @property
+    def destination(self) -> Json:
+        return self._named(renamed=not self.undoing)
+
+    @property
+    def fields(self) -> Json:
+        """The fields of the spec that this plan sets, beside the selector."""
+        snapshot = self.snapshot
+        wanted = (
+            {key: snapshot.original["spec"].get(key) for key in snapshot.fields} if self.undoing else snapshot.fields
+        )
+        return wanted | {"template": self.change.template}
+
+    @cached_property
+    def _result(self) -> Json:
+        fields = {} if self.snapshot.awaits_request else self.fields
+        wanted = fields | {"selector": self.change.selector, "template": self.template}
+        return obj.with_spec(obj.as_manifest(self.snapshot.target), **wanted)
 
     @cached_property
     def revisions(self) -> Revisions:
         return Revisions(self.kind, self.change, self.snapshot.children)
 
     @cached_property
-    def stops_pods_first(self) -> bool:
-        """Whether kubemolt has to stop the old pods, because the controller would not see them and wait."""
-        request = self.awaited_request
-        asked = request.stops_pods_first if request else self.kind.stops_pods_first(self.snapshot.target)
-        return asked and bool(self.revisions.unseen)
+    def to_stop(self) -> list[Json]:
+        """ReplicaSets that kubemolt stops itself: the plan asks for it, or the controller would not wait for them."""
+        revisions, request = self.revisions, self.awaited_request
+        if self.is_rename:
+            return []
+        if self.snapshot.replaces_pods:
+            running = revisions.restarting
+            return [
+                each for each in running if not (self.undoing and revisions.has_template(each, self.change.template))
+            ]
+        stops_first = request.stops_pods_first if request else self.kind.stops_pods_first(self._result)
+        return revisions.unseen if stops_first else []
 
     @property
     def ends_paused(self) -> bool:
         request = self.awaited_request
-        return request.paused if request else bool(obj.dig(self.snapshot.target, "spec", "paused"))
+        return request.paused if request else bool(obj.dig(self._result, "spec", "paused"))
 
     @property
     def awaited_request(self) -> Request | None:
         return self.snapshot.request if self.snapshot.awaits_request and not self.undoing else None
+
+    @cached_property
+    def final_revisions(self) -> Revisions:
+        """The ReplicaSets as they will be once the old pods have drained."""
+        drained: list[Json] = [obj.with_spec(each, replicas=0) | {"status": {}} for each in self.revisions.lingering]
+        return Revisions(self.kind, self.change, drained)
 
     def _with_bridges(self, workload: Json, holds: list[Hold]) -> Json:
         """New pods get the bridges from their template, so a rollout stays served while kubemolt is down."""
@@ -104,10 +150,10 @@ class Migration:
 
     def child(self, recorded: Json, holds: list[Hold]) -> Json:
         manifest = relabelled_child(self.revisions, recorded)
-        if is_running(recorded):
+        # A rollback's template is in the history, and the controller only finds it there if the bridges are equal.
+        if is_running(recorded) or self.revisions.has_template(manifest, self.change.template):
             manifest = self._with_bridges(manifest, holds)
-        closed = self.stops_pods_first and recorded in self.revisions.unseen
-        reserved = {names.RESERVED_FOR: reservation(self.snapshot.target, closed=closed)}
+        reserved = {names.RESERVED_FOR: reservation(self.snapshot.target, closed=recorded in self.to_stop)}
         return obj.with_metadata(manifest, annotations=obj.annotations(manifest) | reserved)
 
     @cached_property
@@ -121,20 +167,21 @@ class Migration:
             user=obj.digest(request.username),
             version=obj.digest(request.resource_version if untouched else None),
             resume=self.change.rolls and not request.paused,
-            changes_template=self.template != self.change.template,
+            changes_template=self.change.template not in (self.template, self._relabelled(self.change.old_template)),
         )
+
+    def _relabelled(self, template: Json) -> Json:
+        return obj.with_metadata(template, labels=self.change.labels)
 
     @cached_property
     def template(self) -> Json:
-        if self.snapshot.awaits_request:
-            return obj.with_metadata(obj.template(self.snapshot.target), labels=self.change.labels)
-        return self.change.template
+        """The replacement's. An update that came in while the workload was frozen is kept."""
+        latest = self._relabelled(obj.template(self.snapshot.target))
+        is_updated = latest != self._relabelled(self.change.old_template)
+        return latest if self.snapshot.awaits_request or is_updated else self.change.template
 
     def replacement(self, holds: list[Hold]) -> Json:
-        manifest = obj.with_spec(
-            obj.as_manifest(self.snapshot.target), selector=self.change.selector, template=self.template
-        )
-        manifest = self._with_bridges(manifest, holds)
+        manifest = self._with_bridges(self._result, holds)
         if self.awaiting:
             manifest = obj.with_metadata(
                 manifest, labels=obj.labels(manifest) | {names.AWAITING: self.awaiting.encode()}
@@ -148,9 +195,11 @@ class Migration:
     def field_owners(self) -> list[Json]:
         snapshot = self.snapshot
         current = ownership.of(snapshot.target)
-        changed = ownership.POD_LABELS if snapshot.awaits_request else ownership.TEMPLATE
+        changed = (
+            [ownership.POD_LABELS] if snapshot.awaits_request else [("f:spec", f"f:{key}") for key in snapshot.fields]
+        )
         if self.undoing:
-            return ownership.graft(current, ownership.of(snapshot.original), ownership.SELECTOR, changed)
+            return ownership.graft(current, ownership.of(snapshot.original), ownership.SELECTOR, *changed)
         if snapshot.request:
-            return ownership.graft(current, snapshot.request.managed_fields, ownership.SELECTOR, changed)
+            return ownership.graft(current, snapshot.request.managed_fields, ownership.SELECTOR, *changed)
         return ownership.following_selector(current, obj.labels(self.change.old_template), self.change.labels)

@@ -7,8 +7,7 @@ from kubemolt.api.objects import Json, Labels
 Path = tuple[str, ...]
 
 SELECTOR: Path = ("f:spec", "f:selector")
-TEMPLATE: Path = ("f:spec", "f:template")
-POD_LABELS: Path = (*TEMPLATE, "f:metadata", "f:labels")
+POD_LABELS: Path = ("f:spec", "f:template", "f:metadata", "f:labels")
 FINALIZERS: Path = ("f:metadata", "f:finalizers")
 
 # An empty list means "leave as it is" to the API server; this clears it.

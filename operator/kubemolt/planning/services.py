@@ -14,7 +14,7 @@ def selector_owners(service: Json) -> list[Json]:
     return ownership.only(ownership.of(service), ownership.SELECTOR)
 
 
-def _translate(selector: Labels, move: Move) -> Labels:
+def translate(selector: Labels, move: Move) -> Labels:
     """A key keeps its place with its new value, or gives it to the new keys that took its value."""
     added = obj.without(move.after, *move.before)
     translated = {key: move.after[key] for key in selector if key in move.after}
@@ -35,7 +35,7 @@ def bridge(service: Json, workload_name: str, change: Change, move: Move) -> Hol
             "serving": {names.bridge_label(obj.name(service)): "true"},
             "follows": [*(each for index, each in enumerate(follows) if each != exact or index == 0), exact],
             "expects": hold.expects | {workload_name: change.labels | kept},
-            "translated": _translate(current, move),
+            "translated": translate(current, move),
         }
     )
 
@@ -62,12 +62,17 @@ def declared_by(update: Json, hold: Hold, manager: str, *, is_noop: bool) -> Lab
     asked = selectors.unbridged(sent)
     if manager == kubectl.CLIENT_SIDE_APPLY and (manifest := kubectl.last_applied(update)):
         return {key: value for key, value in asked.items() if key in obj.dig(manifest, "spec", "selector", default={})}
+    is_whole = kubectl.sends_whole_manifests(manager)
     if sent == hold.serving:
         if hold.is_bridged:
             return hold.declared
-        owns_selector = manager == hold.manager or any(owner["manager"] == manager for owner in hold.owners)
-        confirms = owns_selector and kubectl.sends_whole_manifests(manager)
-        return asked if confirms or is_noop or names.HOLD not in obj.annotations(update) else hold.declared
+        owns_selector = manager == hold.manager or any(owner.get("manager") == manager for owner in hold.owners)
+        confirms = (owns_selector and is_whole) or (is_noop and manager in kubectl.SELECTOR_EDITORS)
+        return asked if confirms or names.HOLD not in obj.annotations(update) else hold.declared
+    if selectors.bridges(sent) and not is_whole:
+        # The patch named some keys only. The others stay, unless the pods that it means have lost them.
+        meant = [labels for labels in hold.expects.values() if selectors.contains(asked, labels)]
+        return {k: v for k, v in hold.declared.items() if all(labels.get(k) == v for labels in meant)} | asked
     return hold.declared if asked == selectors.unbridged(hold.serving) | hold.declared else asked
 
 

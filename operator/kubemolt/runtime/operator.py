@@ -20,8 +20,7 @@ from kubemolt.cluster.certificates import LOOPBACK, self_signed
 from kubemolt.cluster.client import PAGE_SIZE, Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.engine.context import Settings
-from kubemolt.engine.hold_keeper import HoldKeeper
-from kubemolt.engine.supervisor import Supervisor
+from kubemolt.engine.engine import Engine
 from kubemolt.handlers import admission, watches
 from kubemolt.runtime import install
 from kubemolt.runtime.server import WebhookServer
@@ -58,7 +57,7 @@ async def run(settings: Settings, serving: Serving, *, in_cluster: bool) -> None
             return address | {"caBundle": base64.b64encode(trusted).decode()}
 
         mutate, validate = client_config(admission.MUTATE), client_config(admission.VALIDATE)
-        supervisor, keeper, stop = Supervisor(cluster, settings), HoldKeeper(cluster, settings), asyncio.Event()
+        engine, stop = Engine(cluster, settings), asyncio.Event()
 
         async def register() -> None:
             try:
@@ -71,27 +70,25 @@ async def run(settings: Settings, serving: Serving, *, in_cluster: bool) -> None
 
         registration = asyncio.create_task(register())
         try:
-            await _run_kopf(cluster, server, supervisor, keeper, stop)
+            await _run_kopf(cluster, server, engine, stop)
         finally:
             registration.cancel()
-            await asyncio.gather(supervisor.stop(), keeper.stop())
+            await engine.stop()
             with suppress(ApiError):
                 await install.unregister(cluster, mutate)
         with suppress(asyncio.CancelledError):
             await registration
 
 
-async def _run_kopf(
-    cluster: Cluster, server: WebhookServer, supervisor: Supervisor, keeper: HoldKeeper, stop: asyncio.Event
-) -> None:
+async def _run_kopf(cluster: Cluster, server: WebhookServer, engine: Engine, stop: asyncio.Event) -> None:
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.admission.server = server
     settings.posting.enabled = False
     settings.watching.chunk_size = PAGE_SIZE
     # Kopf strips its default finalizer from whatever it watches, although that may be another operator's.
     settings.persistence.finalizer = f"{names.GROUP}/unused"
-    admission.register(registry, supervisor)
-    watches.register(registry, settings, supervisor, keeper)
+    admission.register(registry, engine.supervisor)
+    watches.register(registry, settings, engine)
 
     @kopf.on.login(registry=registry)
     async def login(**_: Any) -> kopf.ConnectionInfo:

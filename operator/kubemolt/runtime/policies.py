@@ -3,7 +3,10 @@
 from kubemolt import kinds
 from kubemolt.api import names
 from kubemolt.api.objects import Json
+from kubemolt.api.plan import PRESUMED_TOUCHES
 from kubemolt.api.resources import (
+    AUTOSCALERS,
+    BUDGETS,
     MUTATING_WEBHOOKS,
     PLANS,
     PODS,
@@ -68,6 +71,19 @@ def _pods_kept() -> list[Json]:
     )
 
 
+def _no_lost_deletion() -> list[Json]:
+    return _policy(
+        f"{names.NAME}-deletions",
+        [rule(kind.resource, "DELETE") for kind in kinds.ALL],
+        f"has(oldObject.metadata.deletionTimestamp) && {_has_finalizer('oldObject')}",
+        (
+            "request.userInfo.username.startsWith('system:kube-') "
+            "|| 'system:serviceaccounts:kube-system' in request.userInfo.groups",
+            "kubemolt is replacing this workload and would not notice the deletion. Delete it again in a moment",
+        ),
+    )
+
+
 def _bridges() -> list[Json]:
     bridge, earlier = annotation("object", names.BRIDGE), annotation("oldObject", names.BRIDGE)
     return _policy(
@@ -85,9 +101,17 @@ def _plan_rights() -> list[Json]:
         for verb, name in (("delete", "object.spec.target.name"), ("create", "")):
             message = f"Writing a MigrationPlan needs the right to {verb} its {kind.resource.kind}"
             validations.append((f"{other_kind} || {_may(verb, kind.resource, name)}", message))
-    for resource in (SERVICES, PODS):
-        message = f"Approving a MigrationPlan needs the right to patch {resource.plural} in its namespace"
-        validations.append((f"!object.spec.approved || {_may('patch', resource)}", message))
+    for resource in (SERVICES, PODS, BUDGETS, AUTOSCALERS):
+        presumed = [strategy for strategy, touched in PRESUMED_TOUCHES.items() if resource.plural in touched]
+        touches = (
+            "(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) "
+            f"? '{resource.plural}' in oldObject.status.touches : object.spec.strategy in {presumed})"
+        )
+        message = (
+            f"Approving this MigrationPlan needs the right to patch {resource.plural}. "
+            "A plan that has been previewed needs it only if it changes any"
+        )
+        validations.append((f"!object.spec.approved || !{touches} || {_may('patch', resource)}", message))
     successor = [annotation(which, names.SUPERSEDED_BY) for which in ("object", "oldObject")]
     steers = (
         f"oldObject == null || object.spec != oldObject.spec || {' != '.join(successor)} "
@@ -110,4 +134,4 @@ def _plan_status() -> list[Json]:
 
 def all_policies() -> list[Json]:
     """The reservations come last, so that when they are in force all are."""
-    return [*_plan_rights(), *_plan_status(), *_bridges(), *_pods_kept(), *_reservations()]
+    return [*_plan_rights(), *_plan_status(), *_bridges(), *_pods_kept(), *_no_lost_deletion(), *_reservations()]

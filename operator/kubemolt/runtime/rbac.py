@@ -26,6 +26,7 @@ def _rules() -> list[Json]:
         _allow(resources.PLANS, "patch", subresource="status"),
         *(_allow(each, *_READ, "patch") for each in (resources.PODS, resources.SERVICES)),
         *(_allow(each, "get", "list", "patch") for each in resources.OWNABLE if each != resources.SERVICES),
+        *(_allow(each, "update") for each in (resources.BUDGETS, resources.AUTOSCALERS)),
         *(_allow(each, *_READ) for each in (resources.NAMESPACES, resources.ENDPOINT_SLICES, resources.CRDS)),
         *(_allow(each, "list") for each in (resources.DAEMON_SETS, resources.REPLICATION_CONTROLLERS)),
         *(_allow(each, "create") for each in (resources.EVENTS, resources.ACCESS_REVIEWS)),

@@ -45,9 +45,15 @@ _OFF_SELECTOR = f"""
 """
 
 
+_DROPS_BRIDGE = f"""
+    oldObject.spec.template.?metadata.?labels.orValue({{}}).exists(key,
+      key.startsWith('{names.BRIDGE_PREFIX}') && !(key in {_POD_LABELS}))
+"""
+
+
 def _workload_condition(kind: Kind) -> str:
     awaited = f"'{names.AWAITING}' in oldObject.metadata.?labels.orValue({{}})"
-    reasons = " || ".join([*map(_differs, kind.immutable_fields), awaited, _OFF_SELECTOR])
+    reasons = " || ".join([*map(_differs, kind.immutable_fields), awaited, _OFF_SELECTOR, _DROPS_BRIDGE])
     return f"({_NEW_MARKER}) || (!({BY_KUBEMOLT}) && !({_IGNORED}) && ({reasons}))"
 
 

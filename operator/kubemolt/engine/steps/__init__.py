@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from kubemolt.api.plan import StepName
 from kubemolt.engine.run import Run
-from kubemolt.engine.steps import bridge, drain, freeze, move, replace, tidy, update
+from kubemolt.engine.steps import bridge, drain, freeze, move, rename, replace, tidy, update
 
 BY_NAME: dict[StepName, Callable[[Run], Awaitable[None]]] = {
     StepName.FREEZE: freeze.freeze,
@@ -14,6 +14,8 @@ BY_NAME: dict[StepName, Callable[[Run], Awaitable[None]]] = {
     StepName.AWAIT_UPDATE: update.await_update,
     StepName.STOP_OLD_PODS: drain.stop_old_pods,
     StepName.DRAIN: drain.drain,
+    StepName.SHIFT_REPLICAS: rename.shift_replicas,
+    StepName.RETIRE_SOURCE: rename.retire_source,
     StepName.TIDY: tidy.tidy,
     StepName.AWAIT_SERVICES: bridge.await_services,
 }

@@ -10,16 +10,24 @@ from kubemolt.api.resources import SERVICES
 from kubemolt.cluster.view import View, following
 from kubemolt.detect import holds, impact
 from kubemolt.detect.revisions import is_running
-from kubemolt.engine import holding, pods, replica_sets, survey
+from kubemolt.engine import holding, pods, replica_sets, repoint, survey, templates
 from kubemolt.engine.context import together
 from kubemolt.engine.run import Run
 from kubemolt.planning import messages, services
+from kubemolt.planning.migration import as_recorded
 
 # A deployer that sends the Service second needs a moment, which is no stall.
 STALL_SECONDS = 2
 
 
 async def bridge_services(run: Run) -> None:
+    if run.migration.is_rename:
+        source = await run.own(run.migration.source)
+        if source is None and not run.migration.undoing:
+            raise run.target_gone()
+        await run.remember(
+            children=list(map(as_recorded, await survey.children(run.cluster, source) if source else []))
+        )
     cluster, migration, status = run.cluster, run.migration, run.record.status
     own_pods, found = await together(
         [
@@ -29,7 +37,7 @@ async def bridge_services(run: Run) -> None:
     )
     moves = impact.moves(migration.revisions, own_pods)
     bridged = [
-        (service, services.bridge(service, obj.name(run.snapshot.target), migration.change, move))
+        (service, _hold_for(run, service, move))
         for service in found
         if not obj.is_ignored(service) and (move := impact.move_losing(service, moves))
     ]
@@ -41,9 +49,21 @@ async def bridge_services(run: Run) -> None:
     await together(holding.write(cluster, service, hold) for service, hold in bridged)
 
 
+def _hold_for(run: Run, service: Json, move: impact.Move) -> Hold:
+    hold = services.bridge(service, obj.name(run.snapshot.original), run.migration.change, move)
+    for follower in run.snapshot.followers:
+        if obj.uid(follower.subject) == obj.uid(service):
+            restored = run.migration.undoing and not selectors.bridges(follower.before)
+            return hold.model_copy(update={"moves": True} | ({"declared": follower.before} if restored else {}))
+    return hold
+
+
 async def _label_pods(run: Run, wanted: list[Hold]) -> None:
-    cluster = run.cluster
-    running = [child for child in await survey.children(cluster, run.snapshot.target) if is_running(child)]
+    cluster, workloads = run.cluster, [run.snapshot.target]
+    if run.migration.is_rename:
+        workloads = list(filter(None, await together(map(run.own, (run.migration.source, run.migration.destination)))))
+        await together(templates.set_bridges(run, workload, wanted) for workload in workloads)
+    running = [child for each in workloads for child in await survey.children(cluster, each) if is_running(child)]
 
     async def label_template(child: Json) -> Json:
         labels = obj.pod_labels(child) | holds.bridges_for(obj.pod_labels(child), wanted)
@@ -60,6 +80,7 @@ async def _label_pods(run: Run, wanted: list[Hold]) -> None:
 
 
 async def release_services(run: Run) -> None:
+    await repoint.repoint(run)
     patience, status = run.settings.service_hold, run.record.status
     await together(
         holding.settle(run.cluster, run.namespace, name, patience, apart_from=run.record.name)
@@ -70,10 +91,10 @@ async def release_services(run: Run) -> None:
 async def await_services(run: Run) -> None:
     # The holds carry on without the plan, so it may be deleted now.
     await run.record.protect(False)
-    workload = obj.name(run.snapshot.target)
+    workload = obj.name(run.snapshot.original)
     view, target = (
         View(run.cluster, SERVICES, run.namespace, labels=names.HELD),
-        View.of(run.cluster, run.snapshot.target),
+        View.of(run.cluster, run.migration.destination),
     )
     if not run.record.status.services:
         return
@@ -96,7 +117,7 @@ async def await_services(run: Run) -> None:
 
 async def forget_services(run: Run) -> None:
     """The workload is gone, so no Service has to stay on its pods."""
-    workload = obj.name(run.snapshot.target)
+    workload = obj.name(run.snapshot.original)
     for service in await run.cluster.find(SERVICES, run.namespace, names.HELD):
         if (hold := holding.current_hold(service)) and workload in hold.expects:
             hold = hold.model_copy(update={"expects": obj.without(hold.expects, workload)})

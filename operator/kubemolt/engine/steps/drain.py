@@ -6,6 +6,7 @@ from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.api.resources import PODS
 from kubemolt.cluster.view import View, until
+from kubemolt.detect.change import unbridged_template
 from kubemolt.detect.revisions import is_closed
 from kubemolt.engine import pods, replica_sets, survey
 from kubemolt.engine.context import together
@@ -37,10 +38,12 @@ async def drain(run: Run) -> None:
         return "Paused" if obj.dig(now, "spec", "paused") else "RolloutStalled" if kind.has_stalled(now) else ""
 
     def has_news(now: Json) -> bool:
-        return kind.is_rolled_out(now) or hindrance(now) != reported
+        return kind.is_rolled_out(now) or hindrance(now) != reported or obj.template(now) != obj.template(live)
 
     live, reported = await run.target(), ""
     while not kind.is_rolled_out(live):
+        if not migration.revisions.lingering and unbridged_template(live) != migration.template:
+            return  # The rollout that is under way is somebody else's.
         if hindrance(live) != reported:
             if reported := hindrance(live):
                 await run.stall(reported, messages.rollout_waiting(live, paused=reported == "Paused"))

@@ -3,8 +3,12 @@
 Its name stays taken, so no deployer creates it again, and the garbage collector detaches whatever it owns.
 """
 
+import asyncio
+from contextlib import suppress
+
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
+from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import StepName
 from kubemolt.detect.change import unbridged_template
@@ -12,10 +16,11 @@ from kubemolt.detect.revisions import children_of, reservation
 from kubemolt.engine import pods, survey
 from kubemolt.engine.context import together
 from kubemolt.engine.disclaim import disclaim
-from kubemolt.engine.run import Overtaken, Run
+from kubemolt.engine.run import Run, Undo
 from kubemolt.planning import ownership
 from kubemolt.planning.migration import as_declared, as_recorded
 
+STALL_SECONDS = 20
 SWAP = (StepName.FREEZE, StepName.BRIDGE_SERVICES, StepName.MOVE_PODS, StepName.REPLACE, StepName.STOP_OLD_PODS)
 
 
@@ -34,14 +39,28 @@ async def freeze(run: Run) -> None:
             _skip_swap(run)
             return
         if not undoing and unbridged_template(live) != obj.template(run.snapshot.target):
-            raise Overtaken(f"the pod template of {obj.title(live)} changed before the plan began")
+            raise Undo(f"the pod template of {obj.title(live)} changed before the plan began")
         live = await _begin_deletion(run, live)
     # From here the controller creates and scales nothing, and every dependent has let go of the workload.
-    live = await run.wait_on(live, lambda now: obj.is_observed(now) and obj.finalizers(now) == [names.FINALIZER])
+    live = await _let_go_of(run, live)
     found = await cluster.find(run.migration.kind.children, run.namespace)
     current = [*children_of(live, found), *(each for each in found if _was_created_late(run, live, each))]
     by_name = {obj.name(each): as_recorded(each) for each in (*run.snapshot.children, *current)}
     await run.remember(target=checkpoint(run, live), children=list(by_name.values()))
+
+
+async def _let_go_of(run: Run, live: Json) -> Json:
+    def is_done(now: Json) -> bool:
+        return obj.is_observed(now) and obj.finalizers(now) == [names.FINALIZER]
+
+    with suppress(TimeoutError):
+        return await asyncio.wait_for(run.wait_on(live, is_done), STALL_SECONDS)
+    await run.stall(
+        "AwaitingControllers",
+        f"The controller manager has not let go of {obj.title(live)}, whose pods keep running. It may be down, or "
+        "unable to update something that the workload owns: see the garbage collector in its log",
+    )
+    return await run.wait_on(live, is_done)
 
 
 async def _begin_deletion(run: Run, live: Json) -> Json:
@@ -83,6 +102,8 @@ async def thaw(run: Run, live: Json | None) -> None:
         if names.FINALIZER in obj.finalizers(live):
             finalizers = obj.finalizers(checkpoint(run, live))
             live = await cluster.patch(live, {"metadata": {"finalizers": finalizers}}, unchanged=True)
+        if awaiting := Awaiting.of(live):  # Left by the plan that this one took over from.
+            live = await cluster.patch(live, awaiting.removal)
         await disclaim(cluster, live, ownership.only(ownership.of(target), ownership.FINALIZERS))
     reserved = [each for each in await survey.children(cluster, target) if names.RESERVED_FOR in obj.annotations(each)]
     await together(pods.patch_metadata(cluster, each, {"annotations": {names.RESERVED_FOR: None}}) for each in reserved)

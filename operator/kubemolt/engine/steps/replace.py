@@ -33,16 +33,16 @@ async def replace(run: Run) -> None:
     await together(
         [
             *(replica_sets.attach(run, child, live) for child in children),
-            *(_give_back(run, dependent, live) for dependent in run.snapshot.owned),
+            *(give_back(run, dependent, live) for dependent in run.snapshot.owned),
         ]
     )
 
 
-async def _give_back(run: Run, dependent: Json, workload: Json) -> None:
+async def give_back(run: Run, dependent: Json, workload: Json) -> None:
     live = await run.cluster.reread(dependent)
     if live is None or obj.uid(live) != obj.uid(dependent):
         return
-    reference = obj.owners(dependent)[0] | {"uid": obj.uid(workload)}
+    reference = obj.owners(dependent)[0] | {"uid": obj.uid(workload), "name": obj.name(workload)}
     async with missing_is_fine():
         written = await run.cluster.patch(dependent, {"metadata": {"ownerReferences": [reference]}}, strategic=True)
         await disclaim(run.cluster, written, [])

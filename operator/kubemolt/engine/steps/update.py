@@ -38,5 +38,4 @@ async def await_update(run: Run) -> None:
             await disclaim(run.cluster, await run.cluster.patch(live, expired, unchanged=True), [])
             raise Undo("the update never landed: another admission webhook refused it, or its client gave up")
     if Awaiting.of(live):
-        resumed = {"spec": {"paused": None}} if awaiting.resume else {}
-        await run.cluster.patch(live, {"metadata": {"labels": {names.AWAITING: None}}} | resumed)
+        await run.cluster.patch(live, awaiting.removal)

@@ -1,0 +1,24 @@
+"""The objects around a workload that a migration has to reckon with."""
+
+from dataclasses import dataclass
+
+from kubemolt.api.objects import Json
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    pods: list[Json]
+    """The workload's own."""
+    other_pods: list[Json]
+    """The metadata of the rest. Read only for a plan that moves budgets."""
+    controllers: list[Json]
+    """Everything else in the namespace that adopts pods by their labels."""
+    services: list[Json]
+    policies: list[Json]
+    budgets: list[Json]
+    autoscalers: list[Json]
+    """Those that scale this workload."""
+    claims: list[Json]
+    """Read only for a rename."""
+    namesake: Json | None
+    """Whatever has the name that a rename wants."""

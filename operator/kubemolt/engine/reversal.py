@@ -1,0 +1,59 @@
+"""Starts undoing a plan that has succeeded."""
+
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.api.plan import Phase
+from kubemolt.api.snapshot import Snapshot
+from kubemolt.cluster.client import Cluster
+from kubemolt.detect.change import unbridged_template
+from kubemolt.engine.context import mode_of
+from kubemolt.engine.proposal import Wanted, propose
+from kubemolt.engine.record import Record
+from kubemolt.planning.migration import Migration
+from kubemolt.planning.steps import steps_of
+
+ASKED = "spec.undo was set"
+
+
+async def begin_reversal(cluster: Cluster, record: Record) -> None:
+    status = record.status
+    snapshot = Snapshot.decode(status.snapshot) if status.snapshot else None
+    live = await cluster.reread(Migration(snapshot).destination) if snapshot else None
+    if snapshot is None:
+        obstacles = "the plan changed nothing"
+    elif await mode_of(cluster, obj.namespace(record.plan)) is None:
+        obstacles = "the namespace has not opted in"
+    elif live is None or obj.is_ignored(live) or not _is_as_left(live, Migration(snapshot)):
+        obstacles = f"{obj.title(Migration(snapshot).destination)} has changed since, and that change would be lost"
+    else:
+        backward = Migration(snapshot, undoing=True)
+        old_name = obj.name(snapshot.original) if snapshot.new_name else None
+        wanted = Wanted(backward.change.selector, backward.fields, old_name, snapshot.replaces_pods)
+        proposal = await propose(cluster, live, wanted, None, awaits_request=False)
+        obstacles = proposal.obstacles
+        if unapproved := sorted(set(proposal.touches) - set(status.touches)):
+            obstacles = obstacles or f"it would now change {', '.join(unapproved)} too: write a plan for the way back"
+    if obstacles or snapshot is None:
+        message = f"The plan is not undone: {obstacles}"
+        await record.report(Phase.SUCCEEDED, "UndoRefused", message, unchanged=True)
+        await record.announce("UndoRefused", message, warning=True)
+        return
+    fresh = proposal.migration.snapshot
+    carried = {
+        key: getattr(fresh, key) for key in ("target", "children", "owned", "pace", "replicas", "awaits_request")
+    }
+    backward = Migration(snapshot.model_copy(update=carried), undoing=True)
+    await record.protect(True)
+    status.snapshot, status.started_at = backward.snapshot.encode(), obj.now()
+    status.undo_cause, status.pod_labels = ASKED, backward.change.labels
+    status.undo_steps = steps_of(backward, status.services)
+    await record.report(Phase.RUNNING, "Undoing", f"Undoing the plan, because {ASKED}", unchanged=True)
+
+
+def _is_as_left(live: Json, migration: Migration) -> bool:
+    is_same = (obj.selector(live), unbridged_template(live)) == (migration.change.selector, migration.change.template)
+    return (
+        is_same
+        and not obj.is_deleting(live)
+        and (not migration.is_rename or obj.uid(live) in migration.snapshot.created)
+    )

@@ -1,0 +1,104 @@
+"""Moves the replicas from a source workload to a destination, then deletes the source. Undoing swaps the two."""
+
+from kubemolt.api import names
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.cluster.view import View, following, until
+from kubemolt.detect.change import unbridged_template
+from kubemolt.detect.holds import bridges_for
+from kubemolt.engine import holding, repoint, survey
+from kubemolt.engine.context import together
+from kubemolt.engine.disclaim import disclaim
+from kubemolt.engine.run import Changed, Overtaken, Run, Undo
+from kubemolt.engine.steps.bridge import release_services
+from kubemolt.engine.steps.replace import give_back
+from kubemolt.planning import rename
+from kubemolt.planning.migration import as_recorded
+
+
+async def shift_replicas(run: Run) -> None:
+    migration = run.migration
+    await repoint.park_autoscalers(run)
+    if run.snapshot.replicas is None:
+        source = await run.own(migration.source) or run.snapshot.target
+        wanted = None if migration.undoing else migration.fields.get("replicas")
+        await run.remember(replicas=obj.replicas(source) if wanted is None else wanted)
+    total, pace = run.snapshot.replicas or 0, run.snapshot.pace
+    destination = await _destination(run)
+    views = View.of(run.cluster, migration.source), View.of(run.cluster, destination)
+    async with following(*views) as changed:
+        while True:
+            changed.clear()
+            live_source, live = (next(filter(run.is_own, view.items), None) for view in views)
+            if live is None:
+                raise Changed(f"{obj.title(destination)} was deleted")
+            _check_unchanged(run, live_source)
+            keep, grow = rename.next_replicas(total, pace, live_source, live)
+            if live_source and keep != obj.replicas(live_source):
+                await run.cluster.patch(live_source, {"spec": {"replicas": keep}})
+            elif grow != obj.replicas(live):
+                await run.cluster.patch(live, {"spec": {"replicas": grow}})
+            elif _has_arrived(run, live_source, live, total):
+                break
+            await changed.wait()
+    await disclaim(run.cluster, live, migration.field_owners)
+
+
+def _has_arrived(run: Run, source: Json | None, destination: Json, total: int) -> bool:
+    is_empty = source is None or (obj.replicas(source) == 0 and run.migration.kind.is_rolled_out(source))
+    # Undoing must end even if the old pods were never all ready.
+    is_up = run.migration.undoing or run.migration.kind.is_rolled_out(destination)
+    return is_empty and is_up and obj.replicas(destination) == total
+
+
+def _check_unchanged(run: Run, source: Json | None) -> None:
+    if source and not run.migration.undoing and unbridged_template(source) != run.migration.change.old_template:
+        raise Undo(f"somebody updated {obj.title(source)} meanwhile, and the rename would lose that update")
+
+
+async def _destination(run: Run) -> Json:
+    migration, cluster = run.migration, run.cluster
+    live = await cluster.reread(migration.destination)
+    if live is None:
+        if run.snapshot.created and not migration.undoing:
+            raise Undo(f"somebody deleted {obj.title(migration.destination)}")
+        manifest = rename.successor(migration)
+        labels, holds = obj.pod_labels(manifest), await holding.holds_in(cluster, run.namespace)
+        manifest = obj.with_pod_labels(manifest, labels | bridges_for(labels, holds))
+        # The label tells it from a stranger's until its UID is stored.
+        mine = {names.CREATED_BY: obj.uid(run.record.plan)}
+        live = await cluster.create(obj.with_metadata(manifest, labels=obj.labels(manifest) | mine))
+    if not run.is_own(live):
+        cause = f"{obj.title(live)} was created or is being deleted by somebody else"
+        raise Changed(cause) if migration.undoing else Undo(cause)
+    if names.CREATED_BY in obj.labels(live):
+        await run.remember(created=sorted({*run.snapshot.created, obj.uid(live)}))
+        live = await cluster.patch(live, {"metadata": {"labels": {names.CREATED_BY: None}}})
+    return live
+
+
+async def retire_source(run: Run) -> None:
+    cluster = run.cluster
+    destination = await run.own(run.migration.destination)
+    if destination is None:
+        raise Overtaken(f"somebody deleted {obj.title(run.migration.destination)}")
+    await release_services(run)
+    if source := await run.own(run.migration.source):
+        children, owned = await together([survey.children(cluster, source), survey.owned(cluster, source)])
+        by_uid = {obj.uid(each): each for each in (*run.snapshot.owned, *owned)}
+        await run.remember(children=list(map(as_recorded, children)), owned=list(by_uid.values()))
+        # Orphaning keeps dependents of every kind, and only the empty ReplicaSets are deleted after it.
+        await cluster.delete(source, orphan=True)
+    view = View.of(cluster, run.migration.source)
+    await until(lambda: not any("orphan" in obj.finalizers(each) for each in view.items), view)
+    await together(give_back(run, dependent, destination) for dependent in run.snapshot.owned)
+    recorded = set(map(obj.uid, run.snapshot.children))
+    stale = [
+        each for each in await cluster.find(run.migration.kind.children, run.namespace) if obj.uid(each) in recorded
+    ]
+    # The destination may have adopted one as history, which is as good.
+    await together(
+        cluster.delete(each, unchanged=True)
+        for each in stale
+        if not obj.controller_uid(each) and not obj.replicas(each)
+    )
