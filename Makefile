@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint manifests
+.PHONY: demo test test-faults lint manifests
 
 demo: .venv/installed
 	@$(BIN)/kubemolt demo
 
 test: .venv/installed
 	$(BIN)/pytest $(ARGS)
+
+test-faults: .venv/installed
+	KUBEMOLT_FAULTS=all $(BIN)/pytest tests/cluster/test_faults.py $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

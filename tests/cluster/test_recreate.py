@@ -25,10 +25,14 @@ def test_the_short_form_keeps_the_pods_and_takes_services_and_budgets_along(ns, 
 def test_a_service_and_a_budget_that_cover_other_pods_too_stay_on_those(ns):
     both = [deployment(OLD | {"track": name}, name=name, replicas=2) for name in ("web", "canary")]
     trace = ns.deploy(*both, service(OLD), budget(OLD))
-    ns.apply(migration_plan(NEW | {"track": "web"}, approved=True))
+    ns.apply(migration_plan(NEW | {"track": "web"}))
+    ns.reaches("AwaitingApproval")
+    ns.approve()
     assert "Service web" in ns.stalls()
     assert obj.selector(ns.get("PodDisruptionBudget")) == {"matchLabels": OLD}
-    ns.apply(migration_plan(NEW | {"track": "canary"}, name="canary", target="canary", approved=True))
+    ns.apply(migration_plan(NEW | {"track": "canary"}, name="canary", target="canary"))
+    ns.reaches("AwaitingApproval")
+    ns.approve()
     ns.finished("Succeeded", "Succeeded")
     assert obj.selector(ns.get("Service")) == NEW
     assert trace.fewest_endpoints() == 4

@@ -27,8 +27,9 @@ def _spec(holder: str) -> Json:
     return {"holderIdentity": holder, "leaseDurationSeconds": DURATION_SECONDS, "renewTime": renewed}
 
 
-async def _acquire(cluster: Cluster, namespace: str, name: str, holder: str) -> Json:
-    manifest = LEASES.type_meta | {"metadata": {"namespace": namespace, "name": name}}
+async def _acquire(cluster: Cluster, owner: Json, name: str, holder: str) -> Json:
+    owned = {"ownerReferences": [obj.controller_reference(owner) | {"blockOwnerDeletion": False}]}
+    manifest = LEASES.type_meta | {"metadata": {"namespace": obj.namespace(owner), "name": name} | owned}
     while True:
         try:
             return await cluster.create(manifest | {"spec": _spec(holder)})
@@ -44,16 +45,23 @@ async def _acquire(cluster: Cluster, namespace: str, name: str, holder: str) -> 
                     changed.clear()
         for lease in view.items:
             try:
-                return await cluster.patch(lease, {"spec": _spec(holder)}, unchanged=True)
+                return await cluster.patch(lease, {"metadata": owned, "spec": _spec(holder)}, unchanged=True)
             except ApiError as error:
                 if not (error.is_conflict or error.is_missing):
                     raise
 
 
+async def discard(cluster: Cluster, owner: Json, name: str) -> None:
+    """Remove a lease whose work is over, and whose holder did not get to remove it."""
+    live = await cluster.get(LEASES, obj.namespace(owner), name)
+    if live and obj.controller_uid(live) == obj.uid(owner):
+        await cluster.delete(live, unchanged=True)
+
+
 @asynccontextmanager
-async def holding(cluster: Cluster, namespace: str, name: str, holder: str) -> AsyncIterator[None]:
+async def holding(cluster: Cluster, owner: Json, name: str, holder: str) -> AsyncIterator[None]:
     """Wait for the lease and keep it. The body is cancelled, and LeaseLost raised, if it cannot be renewed."""
-    lease = await _acquire(cluster, namespace, name, holder)
+    lease = await _acquire(cluster, owner, name, holder)
     loop = asyncio.get_running_loop()
 
     async def renew(limit: asyncio.Timeout) -> None:

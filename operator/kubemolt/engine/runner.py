@@ -1,6 +1,7 @@
 """Takes a running plan through its steps, and back through the undo steps when it fails."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -21,7 +22,9 @@ from kubemolt.planning import messages
 from kubemolt.planning.migration import Migration
 from kubemolt.planning.steps import steps_of
 
-ATTEMPTS_BEFORE_STALLING = 8
+ATTEMPTS_BEFORE_STALLING = 10
+# An API server that has just started refuses everything until it has loaded its RBAC rules.
+REFUSAL_SECONDS = 3
 # These only wait, and the next plan does whatever they leave.
 YIELDING = (StepName.AWAIT_UPDATE, StepName.DRAIN, StepName.AWAIT_SERVICES)
 
@@ -59,7 +62,6 @@ class Runner:
             await run.record.report(Phase.SUPERSEDED, "TargetChanged", str(cause))
         else:
             await self._report_progress()
-        await run.record.protect(False)
 
     @property
     def _may_undo(self) -> bool:
@@ -116,8 +118,9 @@ class Runner:
         run = self._run
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type((ApiError, Changed)),
-            wait=tenacity.wait_random_exponential(multiplier=0.01, max=5),
+            wait=tenacity.wait_random_exponential(multiplier=0.01, max=3),
         )
+        refused_since: float | None = None
         async for attempt in retrying:
             with attempt:
                 try:
@@ -126,7 +129,12 @@ class Runner:
                     log.debug("step failed", cause=str(error))
                     if work is not leave and await is_going(run.cluster, run.namespace):
                         raise Overtaken(f"namespace {run.namespace} is being deleted") from error
-                    if not _may_pass(error) and self._may_undo and work in steps.BY_NAME.values():
+                    if _may_pass(error):
+                        refused_since = None
+                    elif refused_since is None:
+                        refused_since = time.monotonic()
+                    is_final = refused_since is not None and time.monotonic() - refused_since >= REFUSAL_SECONDS
+                    if is_final and self._may_undo and work in steps.BY_NAME.values():
                         raise Undo(f"a write was refused: {error}") from error
                     if attempt.retry_state.attempt_number >= ATTEMPTS_BEFORE_STALLING:
                         await run.stall("Retrying", f"{error}. See: {messages.describe_command(run.record.plan)}")

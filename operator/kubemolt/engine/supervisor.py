@@ -48,6 +48,10 @@ def _age(moment: datetime) -> float:
     return (obj.now() - moment).total_seconds()
 
 
+def _lease_name(stored: Json) -> str:
+    return f"{names.NAME}-{obj.digest(obj.title(plan.target_of(stored)))}"
+
+
 def _wants_undoing(stored: Json) -> bool:
     """Whether a plan that has succeeded has a request to undo it that has not been answered."""
     conditions = obj.dig(stored, "status", "conditions", default=[])
@@ -118,6 +122,7 @@ class Supervisor:
                     return
                 record = Record(self.cluster, live)
                 if record.status.phase in plan.FINISHED and not _wants_undoing(live):
+                    await lease.discard(self.cluster, live, _lease_name(live))
                     await record.protect(False)
                     # Nothing is awaited between this check and the job's end, so no news is missed.
                     if not job.news.is_set():
@@ -172,12 +177,9 @@ class Supervisor:
             message = f"Another plan replaced {obj.title(target)} first"
             await record.report(Phase.SUPERSEDED, "TargetChanged", message, unchanged=True)
             return
-        name, holder = (
-            f"{names.NAME}-{obj.digest(obj.title(target))}",
-            f"{self.settings.identity}/{obj.uid(record.plan)}",
-        )
+        holder = f"{self.settings.identity}/{obj.uid(record.plan)}"
         try:
-            async with lease.holding(self.cluster, namespace, name, holder):
+            async with lease.holding(self.cluster, record.plan, _lease_name(record.plan), holder):
                 live = await self.cluster.reread(record.plan)
                 if live and obj.uid(live) == obj.uid(record.plan) and plan.status_of(live).phase == Phase.RUNNING:
                     run = Run(self.cluster, self.settings, Record(self.cluster, live), job.answered)

@@ -64,11 +64,22 @@ class Observer:
         listing = self.call(self.cluster.listing(resource, namespace))
         sightings = [Sighting(time.monotonic(), item) for item in listing.items]
 
+        async def catch_up() -> str:
+            """After the watch broke, as it does when the API server restarts."""
+            fresh = await self.cluster.listing(resource, namespace)
+            gone = {obj.uid(each.item): each.item for each in sightings}
+            sightings.extend(Sighting(time.monotonic(), item) for item in fresh.items)
+            gone = obj.without(gone, *map(obj.uid, fresh.items))
+            sightings.extend(Sighting(time.monotonic(), item, gone=True) for item in gone.values())
+            return fresh.version
+
         async def follow(version: str) -> None:
             while True:
                 with suppress(ApiError):
-                    async for event in self.cluster.watch(resource, namespace, version):
-                        version = obj.version(event["object"])
+                    if not version:
+                        version = await catch_up()
+                    since, version = version, ""
+                    async for event in self.cluster.watch(resource, namespace, since):
                         if event["type"] != "BOOKMARK":
                             sightings.append(Sighting(time.monotonic(), event["object"], event["type"] == "DELETED"))
                 await asyncio.sleep(0.1)

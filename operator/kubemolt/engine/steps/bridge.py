@@ -89,8 +89,6 @@ async def release_services(run: Run) -> None:
 
 
 async def await_services(run: Run) -> None:
-    # The holds carry on without the plan, so it may be deleted now.
-    await run.record.protect(False)
     workload = obj.name(run.snapshot.original)
     view, target = (
         View(run.cluster, SERVICES, run.namespace, labels=names.HELD),
@@ -98,9 +96,11 @@ async def await_services(run: Run) -> None:
     )
     if not run.record.status.services:
         return
-    patient = True
-    async with following(view, target) as changed:
+    patient, itself = True, View.of(run.cluster, run.record.plan)
+    async with following(view, target, itself) as changed:
         while held := {obj.name(s): hold for s in view.items if (hold := Hold.of(s)) and workload in hold.expects}:
+            if any(map(obj.is_deleting, itself.items)):
+                return  # The holds carry on without the plan.
             if not target.items:
                 raise run.target_gone()
             behind = [

@@ -84,11 +84,17 @@ async def retire_source(run: Run) -> None:
         raise Overtaken(f"somebody deleted {obj.title(run.migration.destination)}")
     await release_services(run)
     if source := await run.own(run.migration.source):
+        _check_unchanged(run, source)
+        if obj.replicas(source):
+            source = await cluster.patch(source, {"spec": {"replicas": 0}})
+        source = await run.wait_on(source, run.migration.kind.is_rolled_out)
+        if obj.replicas(source):
+            raise Changed(f"{obj.title(source)} was scaled up")
         children, owned = await together([survey.children(cluster, source), survey.owned(cluster, source)])
         by_uid = {obj.uid(each): each for each in (*run.snapshot.owned, *owned)}
         await run.remember(children=list(map(as_recorded, children)), owned=list(by_uid.values()))
         # Orphaning keeps dependents of every kind, and only the empty ReplicaSets are deleted after it.
-        await cluster.delete(source, orphan=True)
+        await cluster.delete(source, orphan=True, unchanged=True)
     view = View.of(cluster, run.migration.source)
     await until(lambda: not any("orphan" in obj.finalizers(each) for each in view.items), view)
     await together(give_back(run, dependent, destination) for dependent in run.snapshot.owned)

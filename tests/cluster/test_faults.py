@@ -1,0 +1,255 @@
+"""Every write of every strategy is followed by a kill, failed in four ways, and raced against five other actions.
+
+By default a seeded sample runs. `make test-faults` runs them all.
+"""
+
+import os
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import invariants
+from harness.manifests import NEW, OLD, deployment, migration_plan, service
+from harness.operator import OPTIONS
+from harness.proxy import KILL, LOST, Proxy, Trap
+from harness.scenarios import REPLICAS, SCENARIOS
+from harness.waiting import eventually
+from kubemolt.api import objects as obj
+from kubemolt.api import plan, resources
+
+EXHAUSTIVE = os.environ.get("KUBEMOLT_FAULTS") == "all"
+BATCH = 5
+pytestmark = pytest.mark.timeout(3600 if EXHAUSTIVE else 240)
+
+
+class Rig:
+    def __init__(self, operator, proxy, kubeconfig):
+        self.operator, self.proxy, self.kubeconfig = operator, proxy, kubeconfig
+        self.write_counts = {}
+        # With kubemolt down a Service's update is not held, so none is sent then.
+        self.operator_is_up = threading.Lock()
+
+    def send(self, ns, scenario):
+        for each in scenario.sent:
+
+            def passes(each=each):
+                with self.operator_is_up:
+                    if each["kind"] == "Service":
+                        return ns.apply(each, ok=None).returncode == 0
+                return ns.apply(each, ok=None).returncode == 0
+
+            eventually(passes)
+
+    def restart(self):
+        with self.operator_is_up:
+            self.operator.stop()
+            self.proxy.traps.clear()
+            self.operator.start(kubeconfig=self.kubeconfig)
+
+
+@pytest.fixture(scope="module")
+def rig(sandbox, observer, operator):
+    proxy = Proxy(sandbox)
+    observer.call(proxy.start())
+    kubeconfig = sandbox.write_kubeconfig("proxied", operator.token, proxy.url)
+    with operator.running_with(kubeconfig=kubeconfig):
+        yield Rig(operator, proxy, kubeconfig)
+    observer.call(proxy.stop())
+
+
+@pytest.fixture
+def inject(rig, new_namespace, name, record_property):
+    """Run a trial for each write and fault, a batch at a time, each in a namespace of its own."""
+    scenario = SCENARIOS[name]
+
+    def run_batch(cases, trial):
+        namespaces, traps = [new_namespace() for _ in cases], [Trap(*case) for case in cases]
+        with ThreadPoolExecutor(BATCH) as pool:
+            traces = list(pool.map(scenario.prepare, namespaces))
+            rig.proxy.traps = {ns.name: trap for ns, trap in zip(namespaces, traps, strict=True)}
+            runs = [pool.submit(trial, *each) for each in zip(namespaces, traces, traps, strict=True)]
+            if traps[0].fault == KILL:
+                eventually(
+                    lambda: all(trap.sprung.is_set() or run.done() for trap, run in zip(traps, runs, strict=True))
+                )
+                rig.restart()
+        for ns, trap, run, (at, fault) in zip(namespaces, traps, runs, cases, strict=True):
+            if error := run.exception():
+                error.add_note(f"in {ns.name}, {fault} at write {at}: {trap.writes[at or 0 :][:1]}")
+                raise error
+            invariants.check(ns)
+            ns.traces.clear()
+            ns.cleanup.close()
+        return traps
+
+    def finishes(ns, trace, _):
+        rig.send(ns, scenario)
+        scenario.check(ns, trace)
+
+    def run(faults, trial=finishes):
+        if name not in rig.write_counts:
+            rig.write_counts[name] = len(run_batch([(None, None)], finishes)[0].writes)
+        writes, chance = range(rig.write_counts[name]), random.Random(f"{name}{faults}")
+        cases = [(at, fault) for at in writes for fault in faults]
+        if not EXHAUSTIVE:
+            cases = [(at, faults[index % len(faults)]) for index, at in enumerate(chance.sample(writes, BATCH))]
+        traps = [
+            trap for start in range(0, len(cases), BATCH) for trap in run_batch(cases[start : start + BATCH], trial)
+        ]
+        # A run can need a few writes fewer than the one that was counted.
+        injected = sum(trap.sprung.is_set() for trap in traps)
+        assert injected > len(cases) / 2
+        record_property("faults", injected)
+
+    return run
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_killed_after_a_write(inject):
+    inject([KILL])
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_a_write_fails(inject):
+    inject([409, 429, 500, LOST])
+
+
+RACES = {
+    "scale": lambda ns, _: ns.kubectl("scale", "deployment/web", "--replicas=3", ok=None),
+    "update": lambda ns, _: ns.kubectl("set", "env", "deployment/web", "HOTFIX=1", ok=None),
+    "delete": lambda ns, _: ns.kubectl("delete", "deployment/web", "--wait=false", ok=None),
+    "pod-dies": lambda ns, _: ns.kubectl("delete", "pod", *map(obj.name, ns.pods()[:1]), "--wait=false", ok=None),
+    "namespace": lambda ns, _: ns.kubectl("delete", "namespace", ns.name, "--wait=false"),
+}
+
+
+@pytest.mark.parametrize("name", ["update-of-labels", "update-with-image", "recreate", "rename"])
+def test_a_race(inject, rig, name):
+    scenario = SCENARIOS[name]
+
+    def trial(ns, trace, trap):
+        race, outcomes, over = trap.fault, [], threading.Lock()
+
+        def act():
+            with over:
+                outcomes.append(RACES[race](ns, scenario).returncode == 0)
+
+        trap.fault = act
+        for each in scenario.sent:
+            eventually(
+                lambda each=each: (
+                    ns.apply(each, ok=None).returncode == 0 or (race == "namespace" and trap.sprung.is_set())
+                )
+            )
+
+        def has_ended():
+            return all(phase in (*plan.FINISHED, "Blocked") for phase in ns.phases()) and not ns.find("Lease")
+
+        eventually(has_ended)
+        trap.at = None
+        eventually(lambda: outcomes or not trap.sprung.is_set())
+        if race == "namespace" and outcomes:
+            eventually(lambda: ns.call("get", resources.NAMESPACES, "", ns.name) is None, 90)
+            ns.traces.clear()
+            return
+        ns.rolled_out()
+        ns.assert_tidy()
+        workloads = ns.find("Deployment")
+        if race != "delete":
+            assert len(workloads) == 1
+            assert obj.selector(ns.get("Service")) == obj.pod_labels(workloads[0])
+            assert trace.fewest_endpoints() >= REPLICAS - (race == "pod-dies")
+        if outcomes == [True] and name != "rename":
+            if race == "scale":
+                assert obj.replicas(workloads[0]) == 3
+            if race == "update":
+                assert "HOTFIX" in str(obj.template(workloads[0]))
+            if race == "delete" and name == "recreate":
+                assert not workloads
+
+    inject(list(RACES), trial)
+
+
+def frees_the_name(method, path, body):
+    return path.endswith("/deployments/web") and b'"finalizers": null' in body
+
+
+@pytest.mark.parametrize("labels", [OLD, NEW], ids=["old-manifest", "new-manifest"])
+def test_a_deployer_creates_the_workload_while_its_name_is_free(ns, rig, labels):
+    trace = ns.deploy(service(OLD), deployment(OLD))
+    trap = rig.proxy.traps[ns.name] = Trap(frees_the_name, lambda: ns.kubectl("create", objects=[deployment(labels)]))
+    ns.apply(migration_plan(NEW, approved=True))
+    ns.finished()
+    ns.rolled_out()
+    assert trap.sprung.is_set()
+    assert obj.selector(ns.get("Service")) == obj.pod_labels(ns.get("Deployment")) == NEW
+    assert trace.fewest_endpoints() == 3
+    ns.assert_tidy()
+
+
+def test_a_frozen_workload_refuses_what_would_lose_pods_or_a_deletion(ns, rig):
+    trace = ns.deploy(deployment(OLD))
+    trap = rig.proxy.traps[ns.name] = Trap(lambda method, path, _: method == "DELETE" and "/replicasets/" in path, KILL)
+    ns.apply(migration_plan(NEW, approved=True))
+    replica_set = eventually(
+        lambda: trap.sprung.is_set() and next(filter(obj.is_deleting, ns.find("ReplicaSet")), None)
+    )
+    assert "Delete it again in a moment" in ns.kubectl("delete", "deployment/web", ok=False).stderr
+    unblocking = {"metadata": {"finalizers": None}}
+    assert "would delete this ReplicaSet's pods" in ns.patch("rs", obj.name(replica_set), unblocking, ok=False).stderr
+    rig.restart()
+    ns.finished()
+    trace.assert_pods_kept()
+
+
+def test_another_replica_takes_over_within_15_seconds_and_not_before(ns, rig, sandbox):
+    trace = ns.deploy(service(OLD), deployment(OLD))
+    trap = rig.proxy.traps[ns.name] = Trap(lambda method, path, _: "/pods/" in path, lambda: released.wait(60))
+    released = threading.Event()
+    ns.apply(migration_plan(NEW, approved=True))
+    eventually(trap.sprung.is_set)
+    sandbox.start_operator("--local", *OPTIONS, "--identity=other", name="other", kubeconfig=rig.operator.kubeconfig)
+    try:
+        time.sleep(12)
+        assert [lease["spec"]["holderIdentity"].split("/")[0] for lease in ns.find("Lease")] == ["test"]
+        assert ns.phases() == ["Running"]
+        rig.operator.stop()
+        eventually(lambda: ns.phases() == ["Succeeded"], 15)
+    finally:
+        released.set()
+        sandbox.kill("other")
+        if not rig.operator.is_running:
+            rig.operator.start(kubeconfig=rig.kubeconfig)
+    trace.assert_pods_kept()
+    assert trace.fewest_endpoints() == 3
+    ns.assert_tidy()
+
+
+def test_the_api_server_restarts_in_the_middle_of_plans(new_namespace, rig, sandbox):
+    cases = [(SCENARIOS[name], new_namespace()) for name in ("recreate", "rename")]
+    traces = [scenario.prepare(ns) for scenario, ns in cases]
+    is_back = threading.Event()
+    for (scenario, ns), marker in zip(cases, ("/replicasets", "/deployments"), strict=True):
+        trap = Trap(
+            lambda method, path, _, marker=marker: method == "POST" and path.endswith(marker), lambda: is_back.wait(120)
+        )
+        rig.proxy.traps[ns.name] = trap
+        rig.send(ns, scenario)
+        eventually(trap.sprung.is_set)
+    sandbox.kill("api-server")
+    is_back.set()
+    sandbox.start_api_server()
+    for (scenario, ns), trace in zip(cases, traces, strict=True):
+        try:
+            eventually(lambda ns=ns: ns.phases() == ["Succeeded"], 60)
+        except AssertionError:
+            print(
+                ns.kubectl("get", "svc,endpointslices,deploy", "-o=yaml").stdout,
+                ns.condition("Ready"),
+                sandbox.log("controller-manager").read_text()[-5000:],
+            )
+            raise
+        scenario.check(ns, trace)

@@ -1,0 +1,94 @@
+"""Sits between the operator and the real API server, and spoils one chosen write in a namespace."""
+
+import asyncio
+import json
+import re
+import ssl
+import threading
+from dataclasses import dataclass, field
+
+import aiohttp
+from aiohttp import web
+
+from kubemolt.sandbox.control_plane import free_ports
+
+KILL, LOST = "kill", "lost"
+REASONS = {409: "Conflict", 429: "TooManyRequests", 500: "InternalError"}
+_NAMESPACE = re.compile(r"/namespaces/([^/]+)/")
+
+
+@dataclass
+class Trap:
+    at: object = None
+    """The number of the write, from 0, or a test of its method, path and body."""
+    fault: object = None
+    """A status code to answer with, LOST, KILL, or a function to call once the write has taken effect."""
+    writes: list = field(default_factory=list)
+    sprung: threading.Event = field(default_factory=threading.Event)
+
+    def catches(self, method, path, body):
+        self.writes.append(f"{method} {path}")
+        matches = self.at(method, path, body) if callable(self.at) else self.at == len(self.writes) - 1
+        return matches and not self.sprung.is_set()
+
+
+class Proxy:
+    def __init__(self, sandbox):
+        self._sandbox = sandbox
+        self._port = free_ports(1)[0]
+        self.url = f"https://127.0.0.1:{self._port}"
+        self.traps = {}
+
+    async def start(self):
+        certificate = self._sandbox.certificate
+        connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=certificate.pem), limit=0)
+        self._session = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        tls.load_cert_chain(certificate.pem, certificate.key)
+        self._runner = web.ServerRunner(web.Server(self._serve, handler_cancellation=True), shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self._port, ssl_context=tls).start()
+
+    async def stop(self):
+        await self._runner.cleanup()
+        await self._session.close()
+
+    async def _serve(self, request):
+        body, fault = await request.read(), None
+        scope = _NAMESPACE.search(request.path)
+        is_dry = "dryRun" in request.query or b'"dryRun": ["All"]' in body
+        if scope and (trap := self.traps.get(scope[1])) and request.method != "GET" and not is_dry:
+            if trap.fault == KILL and trap.sprung.is_set():
+                await asyncio.Future()
+            if trap.catches(request.method, request.path, body):
+                fault = trap.fault
+                trap.sprung.set()
+        if fault in REASONS:
+            status = {"kind": "Status", "code": fault, "reason": REASONS[fault], "message": "injected"}
+            return web.Response(
+                status=fault, text=json.dumps(status), headers={"Retry-After": "1"} if fault == 429 else {}
+            )
+        try:
+            return await self._forward(request, body, fault)
+        except (aiohttp.ClientError, ConnectionError):
+            return web.Response(status=502, text="the API server is away")
+
+    async def _forward(self, request, body, fault):
+        headers = {
+            key: request.headers[key]
+            for key in ("Authorization", "Accept", "Content-Type", "User-Agent")
+            if key in request.headers
+        }
+        url = self._sandbox.server + request.raw_path
+        async with self._session.request(request.method, url, data=body or None, headers=headers) as answer:
+            if fault == KILL:
+                await asyncio.Future()
+            if fault == LOST:
+                request.transport.abort()
+            elif fault:
+                await asyncio.to_thread(fault)
+            response = web.StreamResponse(status=answer.status, headers={"Content-Type": answer.content_type})
+            await response.prepare(request)
+            async for chunk in answer.content.iter_any():
+                await response.write(chunk)
+            return response
