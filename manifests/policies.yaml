@@ -129,6 +129,42 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: kubemolt-fences
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!has(oldObject.metadata.deletionTimestamp)'
+    name: applies
+  matchConstraints:
+    objectSelector:
+      matchLabels:
+        kubemolt.dev/fence: 'true'
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - pods
+  validations:
+  - expression: request.?options.?fieldManager.orValue('') == 'kubemolt'
+    message: kubemolt is handing this pod to a new ReplicaSet. Try again in a moment
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kubemolt-fences
+spec:
+  policyName: kubemolt-fences
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: kubemolt-keep-pods
 spec:
   failurePolicy: Fail

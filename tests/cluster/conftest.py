@@ -53,10 +53,7 @@ def new_namespace(sandbox, observer, operator):
 
     yield create
     for namespace in made:
-        with namespace.cleanup:
-            # pytest shows this only when the test fails.
-            print(*namespace.operator_log(), sep="\n")
-            invariants.check(namespace)
+        invariants.close(namespace)
 
 
 @pytest.fixture

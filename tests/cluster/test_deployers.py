@@ -130,7 +130,7 @@ def test_a_controller_that_puts_the_old_uid_passes_on_its_retry(ns):
 
 
 def test_work_that_outlasts_a_request_passes_through_the_clients_own_retry(ns, operator):
-    with operator.running_with("--answer-within=1s"):
+    with operator.running_with("--answer-within=500ms"):
         trace = ns.deploy(service(OLD), deployment(OLD, replicas=70))
         ns.apply(service(NEW), deployment(NEW, replicas=70))
         ns.finished()

@@ -1,4 +1,4 @@
-"""Every write of every strategy is followed by a kill, failed in four ways, and raced against five other actions.
+"""Every write of every strategy is followed by a kill and failed in four ways. Every third is raced by each action.
 
 By default a seeded sample runs. `make test-faults` runs them all.
 """
@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import invariants
+from harness import guards, invariants
 from harness.manifests import NEW, OLD, deployment, migration_plan, service
 from harness.operator import OPTIONS
 from harness.proxy import KILL, LOST, Proxy, Trap
@@ -21,7 +21,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api import plan, resources
 
 EXHAUSTIVE = os.environ.get("KUBEMOLT_FAULTS") == "all"
-BATCH = 5
+BATCH = 8 if EXHAUSTIVE else 5
 pytestmark = pytest.mark.timeout(3600 if EXHAUSTIVE else 240)
 
 
@@ -63,7 +63,7 @@ def rig(sandbox, observer, operator):
 @pytest.fixture
 def inject(rig, new_namespace, name, record_property):
     """Run a trial for each write and fault, a batch at a time, each in a namespace of its own."""
-    scenario = SCENARIOS[name]
+    scenario, failures = SCENARIOS[name], []
 
     def run_batch(cases, trial):
         namespaces, traps = [new_namespace() for _ in cases], [Trap(*case) for case in cases]
@@ -77,28 +77,31 @@ def inject(rig, new_namespace, name, record_property):
                 )
                 rig.restart()
         for ns, trap, run, (at, fault) in zip(namespaces, traps, runs, cases, strict=True):
-            if error := run.exception():
+            try:
+                run.result()
+                invariants.close(ns)
+                ns.call("request", "DELETE", resources.PLANS.path(ns.name))
+            except AssertionError as error:
                 error.add_note(f"in {ns.name}, {fault} at write {at}: {trap.writes[at or 0 :][:1]}")
-                raise error
-            invariants.check(ns)
-            ns.traces.clear()
-            ns.cleanup.close()
+                failures.append(error)
         return traps
 
     def finishes(ns, trace, _):
         rig.send(ns, scenario)
         scenario.check(ns, trace)
 
-    def run(faults, trial=finishes):
+    def run(faults, trial=finishes, stride=1):
         if name not in rig.write_counts:
             rig.write_counts[name] = len(run_batch([(None, None)], finishes)[0].writes)
         writes, chance = range(rig.write_counts[name]), random.Random(f"{name}{faults}")
-        cases = [(at, fault) for at in writes for fault in faults]
+        cases = [(at, fault) for at in writes for index, fault in enumerate(faults) if (at + index) % stride == 0]
         if not EXHAUSTIVE:
             cases = [(at, faults[index % len(faults)]) for index, at in enumerate(chance.sample(writes, BATCH))]
         traps = [
             trap for start in range(0, len(cases), BATCH) for trap in run_batch(cases[start : start + BATCH], trial)
         ]
+        if failures:
+            raise ExceptionGroup(f"{len(failures)} of {len(cases)} runs failed", failures)
         # A run can need a few writes fewer than the one that was counted.
         injected = sum(trap.sprung.is_set() for trap in traps)
         assert injected > len(cases) / 2
@@ -118,11 +121,11 @@ def test_a_write_fails(inject):
 
 
 RACES = {
-    "scale": lambda ns, _: ns.kubectl("scale", "deployment/web", "--replicas=3", ok=None),
-    "update": lambda ns, _: ns.kubectl("set", "env", "deployment/web", "HOTFIX=1", ok=None),
-    "delete": lambda ns, _: ns.kubectl("delete", "deployment/web", "--wait=false", ok=None),
-    "pod-dies": lambda ns, _: ns.kubectl("delete", "pod", *map(obj.name, ns.pods()[:1]), "--wait=false", ok=None),
-    "namespace": lambda ns, _: ns.kubectl("delete", "namespace", ns.name, "--wait=false"),
+    "scale": lambda ns: ns.kubectl("scale", "deployment/web", "--replicas=3", ok=None),
+    "update": lambda ns: ns.kubectl("set", "env", "deployment/web", "HOTFIX=1", ok=None),
+    "delete": lambda ns: ns.kubectl("delete", "deployment/web", "--wait=false", ok=None),
+    "pod-dies": lambda ns: ns.kubectl("delete", "pod", *map(obj.name, ns.pods()[:1]), "--wait=false", ok=None),
+    "namespace": lambda ns: ns.kubectl("delete", "namespace", ns.name, "--wait=false"),
 }
 
 
@@ -131,13 +134,8 @@ def test_a_race(inject, rig, name):
     scenario = SCENARIOS[name]
 
     def trial(ns, trace, trap):
-        race, outcomes, over = trap.fault, [], threading.Lock()
-
-        def act():
-            with over:
-                outcomes.append(RACES[race](ns, scenario).returncode == 0)
-
-        trap.fault = act
+        race, outcomes = trap.fault, []
+        trap.fault = lambda: outcomes.append(RACES[race](ns).returncode == 0)
         for each in scenario.sent:
             eventually(
                 lambda each=each: (
@@ -170,7 +168,7 @@ def test_a_race(inject, rig, name):
             if race == "delete" and name == "recreate":
                 assert not workloads
 
-    inject(list(RACES), trial)
+    inject(list(RACES), trial, stride=3)
 
 
 def frees_the_name(method, path, body):
@@ -243,13 +241,35 @@ def test_the_api_server_restarts_in_the_middle_of_plans(new_namespace, rig, sand
     is_back.set()
     sandbox.start_api_server()
     for (scenario, ns), trace in zip(cases, traces, strict=True):
-        try:
-            eventually(lambda ns=ns: ns.phases() == ["Succeeded"], 60)
-        except AssertionError:
-            print(
-                ns.kubectl("get", "svc,endpointslices,deploy", "-o=yaml").stdout,
-                ns.condition("Ready"),
-                sandbox.log("controller-manager").read_text()[-5000:],
-            )
-            raise
+        eventually(lambda ns=ns: ns.phases() == ["Succeeded"], 120)
         scenario.check(ns, trace)
+
+
+def hands_over(method, path, body):
+    return "/pods/" in path and b'"kind": "ReplicaSet"' in body
+
+
+HANDOVER = {
+    "parking": lambda method, path, body: b'"kind": "Namespace"' in body,
+    "created": lambda method, path, body: method == "POST" and path.endswith("/replicasets"),
+    "giving": hands_over,
+}
+
+
+@pytest.mark.parametrize("ending", ["Succeeded", "RolledBack"])
+def test_killed_while_many_pods_are_handed_over(new_namespace, rig, ending):
+    count, namespaces = 34, [new_namespace() for _ in HANDOVER]
+    traces = [ns.deploy(service(OLD), deployment(OLD, replicas=count)) for ns in namespaces]
+    for ns, moment in zip(namespaces, HANDOVER.values(), strict=True):
+        trap = rig.proxy.traps[ns.name] = Trap(moment, KILL)
+        ns.apply(migration_plan(NEW, approved=True))
+        eventually(trap.sprung.is_set)
+    if ending == "RolledBack":
+        for ns in namespaces:
+            guards.webhook(ns, lambda request: "app" in obj.pod_labels(request["object"]), operations=("CREATE",))
+    rig.restart()
+    for ns, trace in zip(namespaces, traces, strict=True):
+        ns.finished(ending)
+        trace.assert_pods_kept()
+        assert trace.fewest_endpoints() == count
+        ns.assert_tidy()

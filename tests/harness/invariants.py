@@ -20,7 +20,16 @@ def check_conditions(plan):
     assert status["observedGeneration"] <= plan["metadata"]["generation"]
 
 
-def check(namespace):
+def close(namespace):
+    if not namespace.is_closed:
+        namespace.is_closed = True
+        with namespace.cleanup:
+            # pytest shows this only when the test fails.
+            print(*namespace.operator_log(), sep="\n")
+            _check(namespace)
+
+
+def _check(namespace):
     plans, workloads = namespace.plans(), namespace.find("Deployment")
     assert not [obj.name(each) for each in workloads if obj.is_deleting(each)]
     for trace in namespace.traces:

@@ -19,6 +19,7 @@ class Namespace:
         self.sandbox, self.observer, self.name = sandbox, observer, name
         self.cleanup = ExitStack()
         self.traces = []
+        self.is_closed = False
 
     def run(self, *command, stdin=None, ok=True):
         result = subprocess.run(command, input=stdin, env=self.sandbox.environment, capture_output=True, text=True)
@@ -159,4 +160,4 @@ class Namespace:
 
     def operator_log(self):
         lines = self.sandbox.log("operator").read_text().splitlines()
-        return [entry for entry in map(json.loads, lines) if entry.get("namespace") == self.name]
+        return [json.loads(line) for line in lines if f'"namespace": "{self.name}"' in line]

@@ -19,13 +19,16 @@ class Scenario:
     name: str = "web"
     image: str = "web:1"
     added_pods: int = 0
-    fewest_endpoints: int = REPLICAS
+    replicas: int = REPLICAS
+    stops_pods: bool = False
     phase: str = "Succeeded"
 
     def prepare(self, ns):
         # The manifests leave the count alone, as they do under an autoscaler.
         ns.apply(service(self.old), deployment(self.old, replicas=None), *self.beside)
-        ns.kubectl("scale", "deployment/web", f"--replicas={REPLICAS}")
+        scale = f"/apis/apps/v1/namespaces/{ns.name}/deployments/web/scale"
+        merging = {"Content-Type": "application/merge-patch+json"}
+        ns.call("request", "PATCH", scale, {"fieldManager": "scaler"}, {"spec": {"replicas": self.replicas}}, merging)
         ns.rolled_out()
         if self.finished_first:
             ns.apply(self.finished_first)
@@ -41,9 +44,9 @@ class Scenario:
         assert obj.selector(ns.get("Service")) == self.new
         assert all(obj.selector(each) == {"matchLabels": self.new} for each in ns.find("PodDisruptionBudget"))
         assert all(each["spec"]["scaleTargetRef"]["name"] == self.name for each in ns.find("HorizontalPodAutoscaler"))
-        assert ns.images() == [self.image] * REPLICAS
+        assert ns.images() == [self.image] * self.replicas
         assert len(trace.added_pods()) == self.added_pods
-        assert trace.fewest_endpoints() >= self.fewest_endpoints
+        assert trace.fewest_endpoints() == (0 if self.stops_pods else self.replicas)
 
 
 SCENARIOS = {
@@ -53,7 +56,7 @@ SCENARIOS = {
     ),
     "recreate": Scenario(OLD, NEW, (migration_plan(NEW, approved=True),), (budget(OLD),)),
     "replace-pods": Scenario(
-        OLD, NEW, (migration_plan(NEW, pods="Replace", approved=True),), added_pods=2, fewest_endpoints=0
+        OLD, NEW, (migration_plan(NEW, pods="Replace", approved=True),), added_pods=2, stops_pods=True
     ),
     "rename": Scenario(OLD, NEW, (rename_plan(NEW),), (budget(OLD), autoscaler()), name="shop", added_pods=2),
     "undo": Scenario(

@@ -5,7 +5,7 @@ PATIENCE_SECONDS = 40
 
 def eventually(check, seconds=PATIENCE_SECONDS):
     """Poll until the check returns something true. It may also assert."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.03
     while True:
         try:
             result = check()
@@ -14,4 +14,4 @@ def eventually(check, seconds=PATIENCE_SECONDS):
         except AssertionError:
             if time.monotonic() > deadline:
                 raise
-        time.sleep(0.05)
+        time.sleep(pause := min(pause * 1.4, 0.25))

@@ -28,6 +28,8 @@ class Hold(Model):
     """A refused update depends on the hold, so no timer ends it."""
     moves: bool = False
     """A hand-written plan changes the selector for good."""
+    nudges: int = 0
+    """Counts the writes that only make the EndpointSlice controller look again."""
     follows: list[Labels] = Field(default_factory=list)
     """Pods that match one of these belong to the Service. The first is its selector before any pod moved."""
     expects: dict[str, Labels] = Field(default_factory=dict)

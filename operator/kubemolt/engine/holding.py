@@ -1,6 +1,7 @@
 """Puts a hold on a Service, moves it on, and ends it."""
 
 import asyncio
+from contextlib import suppress
 from datetime import timedelta
 
 import structlog
@@ -20,6 +21,8 @@ from kubemolt.engine.context import together
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.planning import ownership, services
 
+NUDGE_SECONDS = 3
+
 log = structlog.get_logger()
 
 
@@ -34,23 +37,33 @@ async def pods_for(cluster: Cluster, service: Json, hold: Hold) -> list[Json]:
 
 async def write(cluster: Cluster, service: Json, hold: Hold) -> Json:
     """Give the Service this hold, and wait until its endpoints are built from the hold's selector."""
-    changes = {
-        "metadata": {"annotations": {names.BRIDGE: None} | hold.annotations(), "labels": {names.HELD: hold.label}},
-        "spec": {"selector": obj.replacing(obj.selector(service), hold.serving)},
-    }
-    service = await disclaim(cluster, await cluster.patch(service, changes, unchanged=True), hold.owners)
-    if hold.serving and service["spec"].get("type") != "ExternalName":
-        query = {"kubernetes.io/service-name": obj.name(service)}
-        query["endpointslice.kubernetes.io/managed-by"] = "endpointslice-controller.k8s.io"
-        slices = View(cluster, ENDPOINT_SLICES, obj.namespace(service), labels=selectors.as_query(query))
-        live = View.of(cluster, service)
+    patience = NUDGE_SECONDS
+    while True:
+        changes = {
+            "metadata": {"annotations": {names.BRIDGE: None} | hold.annotations(), "labels": {names.HELD: hold.label}},
+            "spec": {"selector": obj.replacing(obj.selector(service), hold.serving)},
+        }
+        service = await disclaim(cluster, await cluster.patch(service, changes, unchanged=True), hold.owners)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(_until_built(cluster, service, hold), patience)
+            return service
+        # After a few errors the controller backs off for minutes, unless the Service changes.
+        hold, patience = hold.model_copy(update={"nudges": hold.nudges + 1}), patience * 2
 
-        def is_built() -> bool:
-            overtaken = not any(obj.labels(each).get(names.HELD) == hold.label for each in live.items)
-            return overtaken or all(obj.labels(each).get(names.HELD) == hold.label for each in slices.items)
 
-        await until(is_built, slices, live)
-    return service
+async def _until_built(cluster: Cluster, service: Json, hold: Hold) -> None:
+    if not hold.serving or service["spec"].get("type") == "ExternalName":
+        return
+    query = {"kubernetes.io/service-name": obj.name(service)}
+    query["endpointslice.kubernetes.io/managed-by"] = "endpointslice-controller.k8s.io"
+    slices = View(cluster, ENDPOINT_SLICES, obj.namespace(service), labels=selectors.as_query(query))
+    live = View.of(cluster, service)
+
+    def is_built() -> bool:
+        overtaken = not any(obj.labels(each).get(names.HELD) == hold.label for each in live.items)
+        return overtaken or all(obj.labels(each).get(names.HELD) == hold.label for each in slices.items)
+
+    await until(is_built, slices, live)
 
 
 async def clear_bridge(cluster: Cluster, namespace: str, service_name: str) -> None:

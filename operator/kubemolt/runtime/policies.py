@@ -58,6 +58,17 @@ def _reservations() -> list[Json]:
     )
 
 
+def _fences() -> list[Json]:
+    policy, binding = _policy(
+        f"{names.NAME}-fences",
+        [rule(PODS, "UPDATE")],
+        "!has(oldObject.metadata.deletionTimestamp)",
+        (BY_KUBEMOLT, "kubemolt is handing this pod to a new ReplicaSet. Try again in a moment"),
+    )
+    policy["spec"]["matchConstraints"]["objectSelector"] = {"matchLabels": {names.FENCE: "true"}}
+    return [policy, binding]
+
+
 def _pods_kept() -> list[Json]:
     return _policy(
         f"{names.NAME}-keep-pods",
@@ -134,4 +145,12 @@ def _plan_status() -> list[Json]:
 
 def all_policies() -> list[Json]:
     """The reservations come last, so that when they are in force all are."""
-    return [*_plan_rights(), *_plan_status(), *_bridges(), *_pods_kept(), *_no_lost_deletion(), *_reservations()]
+    return [
+        *_plan_rights(),
+        *_plan_status(),
+        *_bridges(),
+        *_fences(),
+        *_pods_kept(),
+        *_no_lost_deletion(),
+        *_reservations(),
+    ]

@@ -1,10 +1,10 @@
 """Gives the ReplicaSets, and the pods that are kept, their new labels."""
 
-from kubemolt.api import names, selectors
+from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.detect.revisions import can_keep_selector, is_running
-from kubemolt.engine import holding, pods, replica_sets
+from kubemolt.engine import handover, holding, pods, replica_sets
 from kubemolt.engine.context import together
 from kubemolt.engine.run import Run
 from kubemolt.engine.steps.bridge import release_services
@@ -25,26 +25,18 @@ async def _move(run: Run, recorded: Json, wanted: Json) -> None:
     live = await cluster.reread(recorded)
     if obj.name(recorded) in run.migration.revisions.duplicates:
         if live:
-            await _dissolve(run, live, labels)
-        return
-    if live and not obj.is_deleting(live) and can_keep_selector(live, obj.pod_labels(wanted)):
-        live = await replica_sets.observed(run, await replica_sets.relabel(run, live, wanted))
+            await _dissolve(run, recorded, live, labels)
+    elif live and not obj.is_deleting(live) and can_keep_selector(live, obj.pod_labels(wanted)):
+        live = await handover.receive(run, recorded, await replica_sets.relabel(run, live, wanted))
         await pods.label(cluster, pods.owned_by(live, await replica_sets.pods_of(run, live)), labels)
         if is_running(live):
             await replica_sets.wait_until_pods_are_seen(run, live)
     else:
-        if live:
-            await _dissolve(run, live, labels)
-        # When undoing, pods that were already released carry the other labels.
-        await pods.label(cluster, await _strays(run, recorded), labels)
-        # The first status comes after the controller has adopted every running pod.
-        live = await replica_sets.observed(run, await cluster.create(wanted))
-    # The controller leaves out finished and terminating pods, which would stay for ever without an owner.
-    owner = {"ownerReferences": [obj.controller_reference(live)]}
-    await together(pods.patch_metadata(cluster, pod, owner) for pod in await _strays(run, recorded))
+        await (_dissolve(run, recorded, live, labels) if live else handover.release(run, recorded, [], labels))
+        await handover.receive(run, recorded, await cluster.create(wanted))
 
 
-async def _dissolve(run: Run, live: Json, labels: dict[str, str | None]) -> None:
+async def _dissolve(run: Run, recorded: Json, live: Json, labels: handover.Changes) -> None:
     """Delete a ReplicaSet and keep its pods. The garbage collector would orphan them at 20 a second."""
     cluster = run.cluster
     if obj.is_deleting(live) or is_running(live) or pods.owned_by(live, await replica_sets.pods_of(run, live)):
@@ -53,24 +45,7 @@ async def _dissolve(run: Run, live: Json, labels: dict[str, str | None]) -> None
             await cluster.delete(live)
         # Once the controller has seen the deletion, it replaces no pod that leaves.
         live = await run.wait_on(live, lambda now: obj.is_deleting(now) and obj.is_observed(now))
-        # One write relabels and releases, so no twin's ReplicaSet ever finds a free pod with the old labels.
-        await together(
-            pods.patch_metadata(
-                cluster, pod, {"labels": pods.label_changes(pod, labels), "ownerReferences": pods.disowning(pod)}
-            )
-            for pod in pods.owned_by(live, await replica_sets.pods_of(run, live))
-        )
+        await handover.release(run, recorded, pods.owned_by(live, await replica_sets.pods_of(run, live)), labels)
         # Until its cache has all of those writes, the next ReplicaSet would find too few pods and create more.
         live = await run.wait_on(live, lambda now: not obj.dig(now, "status", "replicas"))
     await replica_sets.remove(run, live)
-
-
-async def _strays(run: Run, recorded: Json) -> list[Json]:
-    change = run.migration.change
-    return [
-        pod
-        for pod in await replica_sets.pods_of(run, recorded)
-        if not obj.controller_uid(pod)
-        and pod["metadata"].get("generateName") == f"{obj.name(recorded)}-"
-        and any(selectors.matches(each, obj.labels(pod)) for each in (change.selector, change.old_selector))
-    ]
