@@ -1,5 +1,6 @@
 """When a held Service gets which selector."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from kubemolt.api import objects as obj
@@ -7,6 +8,13 @@ from kubemolt.api import plan, selectors
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json, Labels
 from kubemolt.api.plan import StepName
+
+
+@dataclass(frozen=True)
+class Timer:
+    duration: timedelta
+    not_before: datetime
+    """Time in which kubemolt was down, and so healed no update, does not count."""
 
 
 def _selected(selector: Labels, pods: list[Json]) -> dict[str, Json]:
@@ -27,11 +35,16 @@ def is_moving(service: Json, hold: Hold, plans: list[Json]) -> bool:
 
 
 def depends_on_refused_update(hold: Hold, plans: list[Json]) -> bool:
-    waiting = [status for status in map(plan.status_of, plans) if status.phase in plan.WAITING]
-    return any(selectors.selects(hold.declared, status.pod_labels or {}) for status in waiting)
+    def wanted_labels(stored: Json) -> Labels:
+        status = plan.status_of(stored)
+        if status.phase is None:  # kubemolt stopped before it could answer the update.
+            return dict(obj.dig(stored, "spec", "selector", "matchLabels", default={}))
+        return (status.pod_labels or {}) if status.phase in plan.WAITING else {}
+
+    return any(selectors.selects(hold.declared, wanted_labels(each)) for each in plans)
 
 
-def expiry(hold: Hold, plans: list[Json], patience: timedelta) -> datetime | None:
+def expiry(hold: Hold, plans: list[Json], timer: Timer) -> datetime | None:
     """When the hold's timer ends. It does not run during a migration, and starts again after one."""
     statuses = [plan.status_of(each) for each in plans]
     if any(status.has_yet_to(StepName.REPLACE) for status in statuses):
@@ -39,7 +52,7 @@ def expiry(hold: Hold, plans: list[Json], patience: timedelta) -> datetime | Non
     replaced = [
         step.finished_at for status in statuses for step in status.current_steps if step.name == StepName.REPLACE
     ]
-    return max([hold.since, *filter(None, replaced)]) + patience
+    return max([hold.since, timer.not_before, *filter(None, replaced)]) + timer.duration
 
 
 def next_selector(hold: Hold, pods: list[Json], *, moving: bool, expired: bool) -> Labels:

@@ -1,7 +1,5 @@
 """The mutating pass over an update to a Service's selector. It changes nothing but the update."""
 
-from datetime import timedelta
-
 from kubemolt.api import objects as obj
 from kubemolt.api import selectors
 from kubemolt.api.hold import Hold
@@ -18,7 +16,7 @@ from kubemolt.planning import services
 _ROLLOUT_HASH = "rollouts-pod-template-hash"
 
 
-async def admit_service(cluster: Cluster, update: Update, patience: timedelta) -> Json:
+async def admit_service(cluster: Cluster, update: Update, timer: holds.Timer) -> Json:
     wanted, live = update.wanted, update.live
     sent, earlier = obj.selector(wanted), holding.current_hold(live)
     if not selectors.is_valid(sent):
@@ -41,7 +39,7 @@ async def admit_service(cluster: Cluster, update: Update, patience: timedelta) -
     if not hold.is_bridged:
         found, plans = await together([holding.pods_for(cluster, live, hold), cluster.find(PLANS, obj.namespace(live))])
         serves = holds.has_ready_pod(hold.serving, found)
-        decided = holding.decide(live, hold, found, plans, patience)
+        decided = holding.decide(live, hold, found, plans, timer)
         if decided.serving == hold.declared or (earlier is None and not serves):
             return services.without_hold(wanted, hold.declared)
     if hold.declared:

@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.resources import NAMESPACES
 from kubemolt.cluster.client import Cluster
+from kubemolt.detect.holds import Timer
 
 T = TypeVar("T")
 
@@ -26,6 +27,11 @@ class Settings:
     keep_plans_for: timedelta = timedelta(days=30)
     update_within: timedelta = timedelta(seconds=10)
     """How long an admitted update may take to land before the migration is undone."""
+    started: datetime = field(default_factory=obj.now)
+
+    @property
+    def hold_timer(self) -> Timer:
+        return Timer(self.service_hold, self.started)
 
 
 async def mode_of(cluster: Cluster, namespace: str) -> str | None:

@@ -25,7 +25,7 @@ log = structlog.get_logger()
 class HoldKeeper:
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self._cluster = cluster
-        self._patience = settings.service_hold
+        self._timer = settings.hold_timer
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._noticed: set[str] = set()
 
@@ -71,21 +71,19 @@ class HoldKeeper:
                     for service, hold in held
                     if holds.misplaced(hold, pods.items)
                     or not holding.is_settled(
-                        service, holding.decide(service, hold, pods.items, plans.items, self._patience)
+                        service, holding.decide(service, hold, pods.items, plans.items, self._timer)
                     )
                 ]
                 await together(map(self._settle, due))
-                timers = filter(None, (holds.expiry(hold, plans.items, self._patience) for _, hold in held))
-                waits = [
-                    seconds for timer in timers if (seconds := (timer - obj.now()).total_seconds()) > -RETRY_SECONDS
-                ]
+                ends = filter(None, (holds.expiry(hold, plans.items, self._timer) for _, hold in held))
+                waits = [seconds for end in ends if (seconds := (end - obj.now()).total_seconds()) > -RETRY_SECONDS]
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), RETRY_SECONDS if due else min(waits, default=None))
                 await asyncio.sleep(BATCH_SECONDS)
 
     async def _settle(self, service: Json) -> None:
         try:
-            await holding.settle(self._cluster, obj.namespace(service), obj.name(service), self._patience)
+            await holding.settle(self._cluster, obj.namespace(service), obj.name(service), self._timer)
         except ApiError as error:
             if not (error.is_conflict or error.is_missing):
                 raise

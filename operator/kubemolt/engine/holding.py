@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import timedelta
 
 import structlog
 
@@ -97,10 +96,10 @@ def current_hold(service: Json) -> Hold | None:
     )
 
 
-def decide(service: Json, hold: Hold, found: list[Json], plans: list[Json], patience: timedelta) -> Hold:
+def decide(service: Json, hold: Hold, found: list[Json], plans: list[Json], timer: holds.Timer) -> Hold:
     if not hold.pinned and holds.depends_on_refused_update(hold, plans):
         hold = hold.model_copy(update={"pinned": True})
-    expiry = holds.expiry(hold, plans, patience)
+    expiry = holds.expiry(hold, plans, timer)
     expired = expiry is not None and expiry <= obj.now()
     selector = holds.next_selector(hold, found, moving=holds.is_moving(service, hold, plans), expired=expired)
     is_final = hold.moves and not selectors.bridges(selector)
@@ -112,13 +111,13 @@ def is_settled(service: Json, hold: Hold) -> bool:
     return in_place and hold.serving != hold.declared
 
 
-async def settle(cluster: Cluster, namespace: str, name: str, patience: timedelta, *, apart_from: str = "") -> None:
+async def settle(cluster: Cluster, namespace: str, name: str, timer: holds.Timer, *, apart_from: str = "") -> None:
     """Bring one Service's hold up to date. A plan that has moved its pods names itself in `apart_from`."""
     service = await cluster.get(SERVICES, namespace, name)
     if service is None or (hold := current_hold(service)) is None:
         return
     found, plans = await together([pods_for(cluster, service, hold), cluster.find(PLANS, namespace)])
-    wanted = decide(service, hold, found, [each for each in plans if obj.name(each) != apart_from], patience)
+    wanted = decide(service, hold, found, [each for each in plans if obj.name(each) != apart_from], timer)
     if wanted.is_bridged:
         if not is_settled(service, wanted):
             await write(cluster, service, wanted)

@@ -59,7 +59,8 @@ async def register(cluster: Cluster, mutate: Json, validate: Json) -> None:
         error = await refusal(cluster.create(probe, dry_run=True))
         return error is not None and not error.is_transient
 
-    await _wait_until(is_called, "the API server cannot reach kubemolt's webhook")
+    hint = "--local needs one that runs on this machine" if "url" in validate else "Check the Service kubemolt"
+    await _wait_until(is_called, f"the API server cannot reach kubemolt's webhook. {hint}")
     await _wait_until(
         lambda: reservations_hold(cluster, PROBE_NAMESPACE),
         f"the policy {names.RESERVATION_POLICY} is missing. Run: kubectl apply -f manifests",
@@ -69,8 +70,9 @@ async def register(cluster: Cluster, mutate: Json, validate: Json) -> None:
 
 async def unregister(cluster: Cluster, mutate: Json) -> None:
     """Remove the webhooks, unless another process has taken them over."""
-    registered = await cluster.get(MUTATING_WEBHOOKS, "", names.NAME)
-    if registered and registered["webhooks"][0]["clientConfig"]["caBundle"] == mutate["caBundle"]:
-        await cluster.delete(registered)
-        if validating := await cluster.get(VALIDATING_WEBHOOKS, "", names.NAME):
-            await cluster.delete(validating)
+    for resource in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS):
+        registered = await cluster.get(resource, "", names.NAME)
+        if registered and registered["webhooks"][0]["clientConfig"]["caBundle"] == mutate["caBundle"]:
+            await cluster.delete(registered, unchanged=True)
+        elif registered:
+            return
