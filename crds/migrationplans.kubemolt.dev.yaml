@@ -322,6 +322,9 @@ spec:
                   - description
                   type: object
                 type: array
+              targetRevision:
+                description: A digest of the target's UID and pod template. An approval holds only while they stay the same.
+                type: string
               touches:
                 description: The resources that the plan changes. Approving it needs the right to change each.
                 items:

@@ -28,23 +28,23 @@ spec:
   - expression: object.spec.target.kind != 'Deployment' || authorizer.group('apps').resource('deployments').namespace(request.namespace).check('create').allowed()
     message: Writing a MigrationPlan needs the right to create its Deployment
     reason: Forbidden
-  - expression: '!object.spec.approved || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) ?
-      ''services'' in oldObject.status.touches : object.spec.strategy in [''Recreate'', ''Rename'']) || authorizer.group('''').resource(''services'').namespace(request.namespace).check(''patch'').allowed()'
+  - expression: '!(object.spec.approved || object.spec.undo) || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches)
+      ? ''services'' in oldObject.status.touches : object.spec.strategy in [''Recreate'', ''Rename'']) || authorizer.group('''').resource(''services'').namespace(request.namespace).check(''patch'').allowed()'
     message: Approving this MigrationPlan needs the right to patch services. A plan that has been previewed needs it only
       if it changes any
     reason: Forbidden
-  - expression: '!object.spec.approved || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) ?
-      ''pods'' in oldObject.status.touches : object.spec.strategy in []) || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''patch'').allowed()'
+  - expression: '!(object.spec.approved || object.spec.undo) || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches)
+      ? ''pods'' in oldObject.status.touches : object.spec.strategy in []) || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''patch'').allowed()'
     message: Approving this MigrationPlan needs the right to patch pods. A plan that has been previewed needs it only if it
       changes any
     reason: Forbidden
-  - expression: '!object.spec.approved || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) ?
-      ''poddisruptionbudgets'' in oldObject.status.touches : object.spec.strategy in [''Recreate'', ''Rename'']) || authorizer.group(''policy'').resource(''poddisruptionbudgets'').namespace(request.namespace).check(''patch'').allowed()'
+  - expression: '!(object.spec.approved || object.spec.undo) || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches)
+      ? ''poddisruptionbudgets'' in oldObject.status.touches : object.spec.strategy in [''Recreate'', ''Rename'']) || authorizer.group(''policy'').resource(''poddisruptionbudgets'').namespace(request.namespace).check(''patch'').allowed()'
     message: Approving this MigrationPlan needs the right to patch poddisruptionbudgets. A plan that has been previewed needs
       it only if it changes any
     reason: Forbidden
-  - expression: '!object.spec.approved || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) ?
-      ''horizontalpodautoscalers'' in oldObject.status.touches : object.spec.strategy in [''Rename'']) || authorizer.group(''autoscaling'').resource(''horizontalpodautoscalers'').namespace(request.namespace).check(''patch'').allowed()'
+  - expression: '!(object.spec.approved || object.spec.undo) || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches)
+      ? ''horizontalpodautoscalers'' in oldObject.status.touches : object.spec.strategy in [''Rename'']) || authorizer.group(''autoscaling'').resource(''horizontalpodautoscalers'').namespace(request.namespace).check(''patch'').allowed()'
     message: Approving this MigrationPlan needs the right to patch horizontalpodautoscalers. A plan that has been previewed
       needs it only if it changes any
     reason: Forbidden

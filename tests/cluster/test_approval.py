@@ -113,3 +113,13 @@ def test_an_approved_update_whose_pods_fail_is_left_to_its_deployer(ns):
     time.sleep(3)
     assert ns.phases() == ["Running"] and "undoSteps" not in ns.plans()[0]["status"]
     assert trace.fewest_endpoints() == 3
+
+
+def test_a_plan_that_was_blocked_from_the_start_does_not_revert_a_later_release(new_namespace):
+    ns = new_namespace(None)
+    ns.deploy(deployment(OLD))
+    ns.apply(migration_plan(NEW, fields={"template": obj.template(deployment(NEW))}, approved=True))
+    ns.reaches("Blocked")
+    ns.deploy(deployment(OLD, image="web:2"))
+    ns.kubectl("label", "namespace", ns.name, f"{names.MODE}={names.PLAN}")
+    eventually(lambda: "changed after the plan was made" in ns.condition("Ready")["message"])

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from harness import guards
-from harness.manifests import NEW, OLD, V1, V2, deployment, service
+from harness.manifests import NEW, OLD, V1, V2, deployment, replica_set, service
 from harness.waiting import eventually
 from kubemolt.api import names
 from kubemolt.api import objects as obj
@@ -193,10 +193,7 @@ def test_a_full_quota(ns, counted):
 
 def test_a_replica_set_that_would_lose_or_take_pods_blocks_the_plan(ns):
     ns.deploy(deployment(OLD))
-    by_hand = obj.with_spec(deployment(NEW, name="by-hand", meta={"labels": NEW}), strategy=None) | {
-        "kind": "ReplicaSet"
-    }
-    ns.apply(by_hand)
+    ns.apply(replica_set(NEW))
     eventually(lambda: ns.get("ReplicaSet", "by-hand")["status"].get("availableReplicas") == 3)
     with untouched(ns, ["Blocked"]):
         refusal = ns.apply(deployment(NEW), ok=False).stderr

@@ -1,8 +1,10 @@
 """Hand-written plans that move the replicas to a workload of another name."""
 
+import time
+
 import pytest
 
-from harness.manifests import NEW, OLD, V1, V2, autoscaler, budget, deployment, rename_plan, service
+from harness.manifests import NEW, OLD, V1, V2, autoscaler, budget, deployment, rename_plan, replica_set, service
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
 
@@ -26,8 +28,11 @@ def test_replicas_services_budgets_and_autoscalers_move_and_the_old_one_goes(ns,
             "metadata": {"name": "child", "ownerReferences": [obj.controller_reference(ns.get("Deployment"))]},
         }
     )
+    # Creation times are in seconds, and the controller prefers the oldest of two equal revisions.
+    time.sleep(1.1 if old == new else 0)
     ns.apply(rename_plan(new))
     ns.finished()
+    assert [obj.name(each).split("-")[0] for each in ns.find("ReplicaSet")] == ["shop"]
     [renamed] = ns.find("Deployment")
     assert (obj.name(renamed), obj.replicas(renamed), obj.pod_labels(renamed)) == ("shop", 3, new)
     assert obj.selector(ns.get("Service")) == obj.selector(ns.get("PodDisruptionBudget"))["matchLabels"] == new
@@ -67,6 +72,10 @@ OBSTACLES = {
             OLD, replicas=0, pod={"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
         ),
     ],
+    "would adopt ReplicaSet by-hand": [
+        deployment(OLD),
+        replica_set(NEW),
+    ],
     "Recreate strategy forbids": [deployment(OLD, strategy={"type": "Recreate"})],
     "allows no pod to stop": [deployment(OLD, strategy=limits(0, 1)), budget(OLD, minAvailable=3)],
     "Argo CD manages it": [deployment(OLD, meta={"annotations": {"argocd.argoproj.io/tracking-id": "shop"}})],
@@ -77,10 +86,11 @@ OBSTACLES = {
 @pytest.mark.parametrize("reason", OBSTACLES)
 def test_a_rename_that_cannot_work_is_blocked_with_the_reason(ns, reason):
     ns.deploy(*OBSTACLES[reason])
-    before = ns.versions()
+    before = obj.as_manifest(ns.get("Deployment"))
     ns.apply(rename_plan(NEW))
     assert reason in ns.reaches("Blocked")
-    assert ns.versions() == before
+    assert obj.as_manifest(ns.get("Deployment")) == before
+    assert "startedAt" not in ns.plans()[0]["status"]
 
 
 def test_a_helm_release_is_not_renamed(ns):

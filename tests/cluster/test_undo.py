@@ -3,7 +3,19 @@
 import pytest
 
 from harness import guards
-from harness.manifests import NEW, OLD, V1, V2, autoscaler, budget, deployment, migration_plan, rename_plan, service
+from harness.manifests import (
+    NEW,
+    OLD,
+    V1,
+    V2,
+    autoscaler,
+    budget,
+    deployment,
+    migration_plan,
+    network_policy,
+    rename_plan,
+    service,
+)
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
 
@@ -76,7 +88,7 @@ def test_a_running_plan_can_be_taken_back(ns, shop, strategy):
 FINISHING = {
     "labels": migration_plan(V2, approved=True),
     "template": migration_plan(V2, fields=NEWER | {"revisionHistoryLimit": 2}, approved=True),
-    "rename": rename_plan(V2),
+    "rename": rename_plan(V2, fields={"replicas": 4}),
 }
 
 
@@ -87,7 +99,7 @@ def test_a_finished_plan_can_be_undone(ns, shop, change):
     ns.patch("mplan", "web-labels", {"spec": {"undo": True}})
     ns.reaches("RolledBack")
     assert_restored(ns, shop)
-    assert len(shop[0].added_pods()) == (0 if change == "labels" else 6)
+    assert len(shop[0].added_pods()) == {"labels": 0, "template": 6, "rename": 7}[change]
 
 
 def test_a_healed_update_can_be_undone_and_its_service_stays_served(ns):
@@ -134,3 +146,43 @@ def test_finished_plans_are_pruned_by_count_and_by_age(new_namespace, operator):
         eventually(lambda: set(map(obj.name, ns.plans())) == {"b", "c", "waiting"})
     with operator.running_with("--keep-plans-for=3s"):
         eventually(lambda: set(map(obj.name, ns.plans())) == {"waiting"})
+
+
+def test_a_rename_is_undone_although_the_old_pods_never_were_all_ready(ns):
+    ns.deploy(deployment(V1), service(V1))
+    unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    ns.patch("pod", obj.name(ns.pods()[0]), unready, "--subresource=status")
+    eventually(lambda: ns.get("Deployment")["status"]["availableReplicas"] == 2)
+    ns.apply(rename_plan(V2, fields=BROKEN, timeoutSeconds=2))
+    ns.finished("RolledBack")
+    ns.assert_tidy()
+
+
+def test_undoing_leaves_alone_a_service_that_selected_the_new_labels_before(ns):
+    ns.deploy(deployment(V1), service(V2))
+    before = obj.version(ns.get("Service"))
+    ns.apply(migration_plan(V2, fields=BROKEN, approved=True, timeoutSeconds=2))
+    ns.finished("RolledBack")
+    assert obj.version(ns.get("Service")) == before
+
+
+def test_a_plan_that_never_ran_has_nothing_to_undo(ns):
+    ns.deploy(deployment(OLD))
+    ns.apply(migration_plan(NEW))
+    ns.reaches("AwaitingApproval")
+    ns.kubectl("delete", "deployment/web")
+    ns.deploy(deployment(NEW))
+    ns.patch("mplan", "web-labels", {"spec": {"timeoutSeconds": 5}})
+    ns.finished()
+    ns.patch("mplan", "web-labels", {"spec": {"undo": True}})
+    eventually(lambda: "changed nothing" in ns.condition("Ready")["message"])
+    assert obj.pod_labels(ns.get("Deployment")) == NEW
+
+
+def test_undoing_does_not_take_the_pods_out_of_their_network_policy(ns):
+    ns.deploy(deployment(OLD))
+    ns.apply(migration_plan(NEW, approved=True))
+    ns.finished()
+    ns.apply(network_policy(NEW))
+    ns.patch("mplan", "web-labels", {"spec": {"undo": True}})
+    eventually(lambda: "no NetworkPolicy would restrict" in ns.condition("Ready")["message"])

@@ -24,6 +24,12 @@ def deployment(
     }
 
 
+def replica_set(labels):
+    manifest = deployment(labels, name="by-hand", meta={"labels": labels})
+    del manifest["spec"]["strategy"]
+    return manifest | {"kind": "ReplicaSet"}
+
+
 def service(selector, *, name="web", meta=None):
     spec = {"selector": selector, "ports": [{"port": 80}]}
     return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name} | (meta or {}), "spec": spec}

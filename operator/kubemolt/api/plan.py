@@ -137,6 +137,8 @@ class Status(Model):
     """Ready, and Reconciling or Stalled while they hold."""
     change: str | None = None
     """The old and the new selector."""
+    target_revision: str | None = None
+    """A digest of the target's UID and pod template. An approval holds only while they stay the same."""
     restarts: int | None = None
     """How many pods the change restarts."""
     restarting: list[str] = Field(default_factory=list)

@@ -50,6 +50,10 @@ class Snapshot(Model):
     pace: Pace = Pace(surge=1, unavailable=0)
     replicas: int | None = None
     """How many replicas a rename moves. Counted once autoscalers are parked."""
+    available: int = 0
+    """How many pods were available when the plan was made."""
+    ahead: list[str] = Field(default_factory=list)
+    """Services that selected only the new labels already. Undoing leaves them alone."""
     created: list[str] = Field(default_factory=list)
     """The UIDs of the workloads that a rename created."""
     request: Request | None = None

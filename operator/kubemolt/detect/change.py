@@ -16,6 +16,10 @@ def unbridged_template(workload: Json) -> Json:
     return obj.with_metadata(template, labels=selectors.unbridged(obj.labels(template)))
 
 
+def revision_of(workload: Json) -> str:
+    return obj.digest(obj.uid(workload), unbridged_template(workload))
+
+
 def labels_following(selector: Json, workload: Json) -> Labels:
     """The template labels of a plan's short form: the old selector's labels give way to the new one's."""
     current = obj.labels(unbridged_template(workload))

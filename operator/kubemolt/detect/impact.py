@@ -6,6 +6,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api import selectors
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json, Labels
+from kubemolt.detect.change import Change
 from kubemolt.detect.revisions import Revisions
 
 
@@ -42,6 +43,11 @@ def move_losing(service: Json, all_moves: list[Move]) -> Move | None:
     return next(
         (m for m in all_moves if selectors.selects(live, m.before) and not selectors.selects(live, m.after)), None
     )
+
+
+def is_ahead(service: Json, change: Change) -> bool:
+    live = obj.selector(service)
+    return selectors.selects(live, change.labels) and not selectors.selects(live, obj.labels(change.old_template))
 
 
 def _selector_of(selecting: Json) -> Json | None:

@@ -145,7 +145,7 @@ async def _record_for(cluster: Cluster, live: Json, wanted: Json, plans: list[Js
     for each in plans:
         phase = plan.status_of(each).phase
         if obj.name(each) == name and phase in plan.FINISHED:
-            await Record(cluster, each).protect(False)
+            await Record(cluster, each).unprotect()
             await cluster.delete(each)
         elif obj.name(each) == name:
             existing = each

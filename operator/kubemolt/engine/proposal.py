@@ -9,6 +9,8 @@ from kubemolt.api.plan import Phase
 from kubemolt.api.snapshot import Request, Snapshot
 from kubemolt.cluster.access import Right
 from kubemolt.cluster.client import Cluster
+from kubemolt.detect import impact
+from kubemolt.detect.change import revision_of
 from kubemolt.engine import pods, survey
 from kubemolt.engine.context import together
 from kubemolt.engine.preflight import preflight
@@ -66,10 +68,12 @@ async def propose(
         awaits_request=awaits_request,
         children=list(map(as_recorded, children)),
         owned=owned,
+        available=obj.dig(live, "status", "availableReplicas", default=0),
         **vars(wanted),
     )
     around = await survey.surroundings(cluster, Migration(snapshot))
     snapshot.followers = followers(Migration(snapshot), around)
+    snapshot.ahead = [obj.name(each) for each in around.services if impact.is_ahead(each, Migration(snapshot).change)]
     if wanted.new_name:
         snapshot.pace = rename.pace(live, around.budgets)
     migration, encoded = Migration(snapshot), snapshot.encode()
@@ -86,6 +90,7 @@ async def store(record: Record, proposal: Proposal, *, approved: bool) -> None:
     migration, status = proposal.migration, record.status
     status.change, status.pod_labels = messages.change(migration), migration.change.labels
     status.restarts, status.services = migration.revisions.restarts, proposal.services
+    status.target_revision = revision_of(migration.snapshot.original)
     status.restarting, status.touches = proposal.restarting[:MAX_PODS_NAMED], proposal.touches
     status.notes = proposal.assessment.concerns + proposal.assessment.notes
     status.steps, status.snapshot = steps_of(migration, proposal.services), proposal.encoded or None

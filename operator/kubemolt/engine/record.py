@@ -65,15 +65,17 @@ class Record:
         (log.warning if warning else log.info)(message, reason=reason, plan=self.name)
         await events.post(self._cluster, self.plan, reason, message, warning=warning)
 
-    async def protect(self, wanted: bool) -> None:
-        """The finalizer keeps a deleted plan, and so its snapshot, until it is safe to let go."""
-        if (names.FINALIZER in obj.finalizers(self.plan)) == wanted:
-            return
-        async with missing_is_fine():
-            if live := await self._cluster.reread(self.plan):
-                others = [each for each in obj.finalizers(live) if each != names.FINALIZER]
-                changes = {"metadata": {"finalizers": [*others, names.FINALIZER] if wanted else others}}
-                self.plan = await self._cluster.patch(self.plan, changes)
+    async def protect(self) -> None:
+        """The finalizer keeps a deleted plan, and so its snapshot. This fails if the plan changed since it was read."""
+        if names.FINALIZER not in (current := obj.finalizers(self.plan)):
+            changes = {"metadata": {"finalizers": [*current, names.FINALIZER]}}
+            self.plan = await self._cluster.patch(self.plan, changes, unchanged=True)
+
+    async def unprotect(self) -> None:
+        if names.FINALIZER in (current := obj.finalizers(self.plan)):
+            changes = {"metadata": {"finalizers": [each for each in current if each != names.FINALIZER]}}
+            async with missing_is_fine():
+                self.plan = await self._cluster.patch(self.plan, changes, unchanged=True)
 
 
 _WELL = (Phase.RUNNING, Phase.SUCCEEDED, Phase.SUPERSEDED)

@@ -13,11 +13,12 @@ from kubemolt.planning.migration import Migration
 from kubemolt.planning.steps import steps_of
 
 ASKED = "spec.undo was set"
+_READ_AFRESH = ("target", "children", "owned", "pace", "replicas", "available", "awaits_request")
 
 
 async def begin_reversal(cluster: Cluster, record: Record) -> None:
     status = record.status
-    snapshot = Snapshot.decode(status.snapshot) if status.snapshot else None
+    snapshot = Snapshot.decode(status.snapshot) if status.snapshot and status.started_at else None
     live = await cluster.reread(Migration(snapshot).destination) if snapshot else None
     if snapshot is None:
         obstacles = "the plan changed nothing"
@@ -29,8 +30,10 @@ async def begin_reversal(cluster: Cluster, record: Record) -> None:
         backward = Migration(snapshot, undoing=True)
         old_name = obj.name(snapshot.original) if snapshot.new_name else None
         wanted = Wanted(backward.change.selector, backward.fields, old_name, snapshot.replaces_pods)
-        proposal = await propose(cluster, live, wanted, None, awaits_request=False)
+        proposal = await propose(cluster, live, wanted, snapshot.request, awaits_request=False)
         obstacles = proposal.obstacles
+        if proposal.assessment.concerns:
+            obstacles = obstacles or f"{'; '.join(proposal.assessment.concerns)}: write a plan for the way back"
         if unapproved := sorted(set(proposal.touches) - set(status.touches)):
             obstacles = obstacles or f"it would now change {', '.join(unapproved)} too: write a plan for the way back"
     if obstacles or snapshot is None:
@@ -39,11 +42,13 @@ async def begin_reversal(cluster: Cluster, record: Record) -> None:
         await record.announce("UndoRefused", message, warning=True)
         return
     fresh = proposal.migration.snapshot
-    carried = {
-        key: getattr(fresh, key) for key in ("target", "children", "owned", "pace", "replicas", "awaits_request")
-    }
+    carried = {key: getattr(fresh, key) for key in _READ_AFRESH}
+    known = {obj.uid(each.subject) for each in snapshot.followers}
+    since = [each for each in fresh.followers if each.after and obj.uid(each.subject) not in known]
+    exchanged = [each.model_copy(update={"before": each.after, "after": each.before}) for each in since]
+    carried["followers"] = snapshot.followers + exchanged
     backward = Migration(snapshot.model_copy(update=carried), undoing=True)
-    await record.protect(True)
+    await record.protect()
     status.snapshot, status.started_at = backward.snapshot.encode(), obj.now()
     status.undo_cause, status.pod_labels = ASKED, backward.change.labels
     status.undo_steps = steps_of(backward, status.services)

@@ -8,7 +8,7 @@ from kubemolt.api.plan import Phase
 from kubemolt.api.snapshot import Snapshot
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
-from kubemolt.detect.change import labels_following, unbridged_template
+from kubemolt.detect.change import labels_following, revision_of
 from kubemolt.engine.context import mode_of
 from kubemolt.engine.proposal import Wanted, propose, store
 from kubemolt.engine.record import Record
@@ -35,14 +35,18 @@ async def review(cluster: Cluster, record: Record) -> None:
 
 async def _review(cluster: Cluster, record: Record) -> None:
     spec, target, namespace = plan.spec_of(record.plan), plan.target_of(record.plan), obj.namespace(record.plan)
+    live, status = await cluster.reread(target), record.status
+    previewed = Snapshot.decode(status.snapshot) if status.snapshot else None
+    request = previewed.request if previewed else None
+    revision = revision_of(live) if live else None
+    if not (status.target_revision and (request or spec.approved)):
+        status.target_revision = revision
     if await mode_of(cluster, namespace) is None:
         command = f"kubectl label namespace {namespace} {names.MODE}={names.PLAN}"
         raise Blocked("NotOptedIn", f"Namespace {namespace} has not opted in. Run: {command}")
-    live = await cluster.reread(target)
-    previewed = Snapshot.decode(record.status.snapshot) if record.status.snapshot else None
-    if previewed and (previewed.request or spec.approved) and not _is_as_previewed(live, previewed):
+    if status.target_revision != revision:
         message = f"{obj.title(target)} changed after the plan was made"
-        if previewed.request:
+        if request:
             await record.report(Phase.SUPERSEDED, "TargetChanged", f"{message}. Run the upgrade again", unchanged=True)
             return
         raise Blocked("TargetChanged", f"{message}. {_APPROVE_AGAIN}")
@@ -65,23 +69,14 @@ async def _review(cluster: Cluster, record: Record) -> None:
         await record.report(Phase.SUCCEEDED, "AlreadyDone", message, unchanged=True)
         return
     wanted = Wanted(selector, fields, spec.new_name, replaces_pods=spec.pods == "Replace")
-    proposal = await propose(cluster, live, wanted, previewed.request if previewed else None, awaits_request=False)
+    proposal = await propose(cluster, live, wanted, request, awaits_request=False)
     # The API server checked the approver's rights over these.
     checked = record.status.touches or [*plan.PRESUMED_TOUCHES[spec.strategy], kinds.of(live).resource.plural]
     if spec.approved and (unchecked := sorted(set(proposal.touches) - set(checked))):
         raise Blocked("ApprovalOutdated", f"The plan would change {', '.join(unchecked)} too. {_APPROVE_AGAIN}")
     if spec.approved and not proposal.obstacles:
-        await record.protect(True)
-        if plan.spec_of(record.plan) != spec:
-            return
+        await record.protect()
     await store(record, proposal, approved=spec.approved)
-
-
-def _is_as_previewed(live: Json | None, previewed: Snapshot) -> bool:
-    def essence(workload: Json) -> tuple[str, Json]:
-        return obj.uid(workload), unbridged_template(workload)
-
-    return live is not None and essence(live) == essence(previewed.original)
 
 
 async def _defaulted(cluster: Cluster, live: Json, selector: Json, given: Json) -> Json:

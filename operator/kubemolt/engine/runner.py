@@ -56,6 +56,7 @@ class Runner:
             while step := next((each for each in run.record.status.current_steps if not each.finished_at), None):
                 await self._take(step)
         except Superseded as successor:
+            await self._persist(repoint.repoint)
             await run.record.report(Phase.SUPERSEDED, "Superseded", f"MigrationPlan {successor} took over")
         except Overtaken as cause:
             await self._persist(leave)
@@ -157,7 +158,6 @@ class Runner:
             return task.result()
         if self._successor in done:
             raise Superseded(self._successor.result())
-        await run.record.protect(True)
         await run.remember(awaits_request=False)
         raise Undo(ASKED)
 

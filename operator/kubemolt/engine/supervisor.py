@@ -123,7 +123,7 @@ class Supervisor:
                 record = Record(self.cluster, live)
                 if record.status.phase in plan.FINISHED and not _wants_undoing(live):
                     await lease.discard(self.cluster, live, _lease_name(live))
-                    await record.protect(False)
+                    await record.unprotect()
                     # Nothing is awaited between this check and the job's end, so no news is missed.
                     if not job.news.is_set():
                         del self._jobs[obj.uid(stored)]
@@ -159,7 +159,7 @@ class Supervisor:
             )
             return 0
         if obj.is_deleting(record.plan):
-            await record.protect(False)
+            await record.unprotect()
             return None
         if job.answered is not None and not job.answered.done():
             return RETRY_SECONDS
@@ -189,7 +189,7 @@ class Supervisor:
             if not await is_going(self.cluster, namespace):
                 raise
             await leave(Run(self.cluster, self.settings, record, None))
-            await record.protect(False)
+            await record.unprotect()
 
     async def _take_turn(self, record: Record) -> bool:
         """Ask older plans for the same workload to stop once that is safe, and wait until they have.

@@ -55,6 +55,11 @@ def _blockers(migration: Migration, around: Surroundings) -> list[str]:
         found.append("the pod template's labels do not match the new selector")
     if hash_label in change.keys:
         found.append(f"the selector uses {hash_label}, which belongs to the controller")
+    for other in around.controllers:
+        free = not obj.controller_uid(other) and names.RESERVED_FOR not in obj.annotations(other)
+        is_child_kind = other["kind"] == migration.kind.children.kind
+        if free and is_child_kind and is_running(other) and selectors.matches(change.selector, obj.labels(other)):
+            found.append(f"the new selector would adopt {obj.title(other)} and scale it down")
     if migration.is_rename:
         return found + rename.blockers(migration, around)
     if migration.ends_paused and migration.to_stop:
@@ -69,9 +74,4 @@ def _blockers(migration: Migration, around: Surroundings) -> list[str]:
             labels = revisions.pod_labels(child)
             rivals = [each for each in around.controllers if is_running(child) and impact.would_adopt(each, labels)]
             found += [f"{obj.title(rival)} would adopt the pods of {obj.title(child)}" for rival in rivals]
-    for other in around.controllers:
-        free = not obj.controller_uid(other) and names.RESERVED_FOR not in obj.annotations(other)
-        is_child_kind = other["kind"] == migration.kind.children.kind
-        if free and is_child_kind and is_running(other) and selectors.matches(change.selector, obj.labels(other)):
-            found.append(f"the new selector would adopt {obj.title(other)} and scale it down")
     return found

@@ -23,7 +23,7 @@ def followers(migration: Migration, around: Surroundings) -> list[Follower]:
     # A Service's new selector is settled by its hold, once the pods have moved.
     found = [_follower(each, "selector", {}) for each in around.services if impact.move_losing(each, moves)]
     others = [obj.labels(pod) for pod in around.other_pods]
-    for budget in around.budgets:
+    for budget in (each for each in around.budgets if not obj.is_ignored(each)):
         # One that covers other pods too stays with those.
         if impact.stops_covering(budget, moves) and not any(impact.covers(budget, labels) for labels in others):
             found.append(_follower(budget, "selector", _budget_selector(budget, migration, moves[0], others)))

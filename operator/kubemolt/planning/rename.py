@@ -2,6 +2,7 @@
 
 import math
 
+from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.snapshot import Pace
@@ -30,13 +31,13 @@ def pace(workload: Json, budgets: list[Json]) -> Pace:
     )
 
 
-def next_replicas(total: int, step: Pace, source: Json | None, destination: Json) -> tuple[int, int]:
-    """The replica counts that the source and the destination may have now."""
+def next_replicas(total: int, needed: int, step: Pace, source: Json | None, destination: Json) -> tuple[int, int]:
+    """The replica counts that the source and the destination may have now, with `needed` pods serving."""
     available = obj.dig(destination, "status", "availableReplicas", default=0) if obj.is_observed(destination) else 0
     if source is None:
         return 0, total
     running = max(obj.replicas(source), obj.dig(source, "status", "replicas", default=0))
-    keep = min(obj.replicas(source), max(0, total - step.unavailable - available))
+    keep = min(obj.replicas(source), max(0, needed - step.unavailable - available))
     return keep, min(total, max(obj.replicas(destination), total + step.surge - running))
 
 
@@ -79,6 +80,8 @@ def blockers(migration: Migration, around: Surroundings) -> list[str]:
                 f"old and new pods cannot share {obj.title(claim)}, which is {claim['spec']['accessModes'][0]}"
             )
     for scaler in around.autoscalers:
+        if obj.is_ignored(scaler):
+            found.append(f"{obj.title(scaler)} is annotated {names.IGNORE}, and would lose its target")
         if obj.controller_uid(scaler) not in (None, obj.uid(old)):
             found.append(f"{obj.title(scaler)} belongs to a controller, which would point it at the old name again")
     return found

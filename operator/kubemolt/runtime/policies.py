@@ -122,7 +122,9 @@ def _plan_rights() -> list[Json]:
             f"Approving this MigrationPlan needs the right to patch {resource.plural}. "
             "A plan that has been previewed needs it only if it changes any"
         )
-        validations.append((f"!object.spec.approved || !{touches} || {_may('patch', resource)}", message))
+        validations.append(
+            (f"!(object.spec.approved || object.spec.undo) || !{touches} || {_may('patch', resource)}", message)
+        )
     successor = [annotation(which, names.SUPERSEDED_BY) for which in ("object", "oldObject")]
     steers = (
         f"oldObject == null || object.spec != oldObject.spec || {' != '.join(successor)} "

@@ -39,7 +39,9 @@ async def bridge_services(run: Run) -> None:
     bridged = [
         (service, _hold_for(run, service, move))
         for service in found
-        if not obj.is_ignored(service) and (move := impact.move_losing(service, moves))
+        if not obj.is_ignored(service)
+        and not (migration.undoing and obj.name(service) in run.snapshot.ahead)
+        and (move := impact.move_losing(service, moves))
     ]
     if not bridged:
         return

@@ -34,14 +34,23 @@ async def drain(run: Run) -> None:
     if not (migration.revisions.lingering or brings_template):
         return
 
+    def is_done(now: Json) -> bool:
+        status = now.get("status", {})
+        is_replaced = obj.is_observed(now) and status.get("updatedReplicas") == status.get("replicas") == obj.replicas(
+            now
+        )
+        # Undoing asks for no more available pods than there were.
+        is_restored = migration.undoing and is_replaced and status.get("availableReplicas", 0) >= run.snapshot.available
+        return bool(kind.is_rolled_out(now) or is_restored)
+
     def hindrance(now: Json) -> str:
         return "Paused" if obj.dig(now, "spec", "paused") else "RolloutStalled" if kind.has_stalled(now) else ""
 
     def has_news(now: Json) -> bool:
-        return kind.is_rolled_out(now) or hindrance(now) != reported or obj.template(now) != obj.template(live)
+        return is_done(now) or hindrance(now) != reported or obj.template(now) != obj.template(live)
 
     live, reported = await run.target(), ""
-    while not kind.is_rolled_out(live):
+    while not is_done(live):
         if not migration.revisions.lingering and unbridged_template(live) != migration.template:
             return  # The rollout that is under way is somebody else's.
         if hindrance(live) != reported:

@@ -6,14 +6,13 @@ from kubemolt.api.objects import Json
 from kubemolt.cluster.view import View, following, until
 from kubemolt.detect.change import unbridged_template
 from kubemolt.detect.holds import bridges_for
-from kubemolt.engine import holding, repoint, survey
+from kubemolt.engine import holding, repoint, survey, templates
 from kubemolt.engine.context import together
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.run import Changed, Overtaken, Run, Undo
 from kubemolt.engine.steps.bridge import release_services
 from kubemolt.engine.steps.replace import give_back
 from kubemolt.planning import rename
-from kubemolt.planning.migration import as_recorded
 
 
 async def shift_replicas(run: Run) -> None:
@@ -21,9 +20,10 @@ async def shift_replicas(run: Run) -> None:
     await repoint.park_autoscalers(run)
     if run.snapshot.replicas is None:
         source = await run.own(migration.source) or run.snapshot.target
-        wanted = None if migration.undoing else migration.fields.get("replicas")
-        await run.remember(replicas=obj.replicas(source) if wanted is None else wanted)
-    total, pace = run.snapshot.replicas or 0, run.snapshot.pace
+        await run.remember(replicas=obj.replicas(source))
+    total, pace = migration.fields.get("replicas", run.snapshot.replicas or 0), run.snapshot.pace
+    # Undoing asks for no more available pods than there were.
+    needed = min(total, run.snapshot.available) if migration.undoing else total
     destination = await _destination(run)
     views = View.of(run.cluster, migration.source), View.of(run.cluster, destination)
     async with following(*views) as changed:
@@ -33,7 +33,7 @@ async def shift_replicas(run: Run) -> None:
             if live is None:
                 raise Changed(f"{obj.title(destination)} was deleted")
             _check_unchanged(run, live_source)
-            keep, grow = rename.next_replicas(total, pace, live_source, live)
+            keep, grow = rename.next_replicas(total, needed, pace, live_source, live)
             if live_source and keep != obj.replicas(live_source):
                 await run.cluster.patch(live_source, {"spec": {"replicas": keep}})
             elif grow != obj.replicas(live):
@@ -45,7 +45,7 @@ async def shift_replicas(run: Run) -> None:
 
 
 def _has_arrived(run: Run, source: Json | None, destination: Json, total: int) -> bool:
-    is_empty = source is None or (obj.replicas(source) == 0 and run.migration.kind.is_rolled_out(source))
+    is_empty = source is None or _is_empty(source)
     # Undoing must end even if the old pods were never all ready.
     is_up = run.migration.undoing or run.migration.kind.is_rolled_out(destination)
     return is_empty and is_up and obj.replicas(destination) == total
@@ -74,6 +74,8 @@ async def _destination(run: Run) -> Json:
     if names.CREATED_BY in obj.labels(live):
         await run.remember(created=sorted({*run.snapshot.created, obj.uid(live)}))
         live = await cluster.patch(live, {"metadata": {"labels": {names.CREATED_BY: None}}})
+    if names.PAUSED in obj.labels(live):
+        await templates.set_bridges(run, live, await holding.holds_in(cluster, run.namespace))
     return live
 
 
@@ -85,26 +87,25 @@ async def retire_source(run: Run) -> None:
     await release_services(run)
     if source := await run.own(run.migration.source):
         _check_unchanged(run, source)
-        if obj.replicas(source):
-            source = await cluster.patch(source, {"spec": {"replicas": 0}})
-        source = await run.wait_on(source, run.migration.kind.is_rolled_out)
+        # Paused, it makes no ReplicaSet in place of those that are deleted below.
+        changes = {"metadata": {"labels": {names.PAUSED: "true"}}, "spec": {"replicas": 0, "paused": True}}
+        source = await cluster.patch(source, changes, unchanged=True)
+        source = await run.wait_on(source, lambda now: obj.replicas(now) or _is_empty(now))
         if obj.replicas(source):
             raise Changed(f"{obj.title(source)} was scaled up")
         children, owned = await together([survey.children(cluster, source), survey.owned(cluster, source)])
-        by_uid = {obj.uid(each): each for each in (*run.snapshot.owned, *owned)}
-        await run.remember(children=list(map(as_recorded, children)), owned=list(by_uid.values()))
-        # Orphaning keeps dependents of every kind, and only the empty ReplicaSets are deleted after it.
+        await run.remember(owned=list({obj.uid(each): each for each in (*run.snapshot.owned, *owned)}.values()))
+        # Left as orphans, they could be adopted by the destination, which would roll back to an equal template.
+        await together(cluster.delete(child, unchanged=True) for child in children)
+        source = await run.wait_on(source, obj.is_observed)
+        if obj.replicas(source):
+            raise Changed(f"{obj.title(source)} was scaled up")
+        _check_unchanged(run, source)
         await cluster.delete(source, orphan=True, unchanged=True)
     view = View.of(cluster, run.migration.source)
     await until(lambda: not any("orphan" in obj.finalizers(each) for each in view.items), view)
     await together(give_back(run, dependent, destination) for dependent in run.snapshot.owned)
-    recorded = set(map(obj.uid, run.snapshot.children))
-    stale = [
-        each for each in await cluster.find(run.migration.kind.children, run.namespace) if obj.uid(each) in recorded
-    ]
-    # The destination may have adopted one as history, which is as good.
-    await together(
-        cluster.delete(each, unchanged=True)
-        for each in stale
-        if not obj.controller_uid(each) and not obj.replicas(each)
-    )
+
+
+def _is_empty(workload: Json) -> bool:
+    return obj.is_observed(workload) and not obj.replicas(workload) and not obj.dig(workload, "status", "replicas")
