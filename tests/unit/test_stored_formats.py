@@ -1,0 +1,54 @@
+"""What released versions stored opens whole. The files were taken from a cluster in the middle of migrations."""
+
+import base64
+import json
+import lzma
+from pathlib import Path
+
+import pytest
+
+from harness.manifests import NEW, OLD, V2
+from kubemolt.api import names, plan
+from kubemolt.api import objects as obj
+from kubemolt.api.awaiting import Awaiting
+from kubemolt.api.hold import Hold
+from kubemolt.api.snapshot import Snapshot
+from kubemolt.planning.migration import Migration
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def load(name):
+    return json.loads((STORED / f"{name}.json").read_text())
+
+
+def assert_whole(read, stored):
+    assert {key: read[key] for key in stored} == stored
+
+
+@pytest.mark.parametrize(
+    ("name", "destination", "labels"),
+    [("plan-for-an-update-1", "web", V2), ("plan-renaming-1", "shop", NEW), ("plan-undoing-1", "web", OLD)],
+)
+def test_a_running_plan(name, destination, labels):
+    stored = load(name)
+    status = plan.status_of(stored)
+    assert_whole(plan.spec_of(stored).to_json(), stored["spec"])
+    assert_whole(status.to_json(), stored["status"])
+    snapshot = Snapshot.decode(status.snapshot)
+    assert_whole(snapshot.model_dump(by_alias=True), json.loads(lzma.decompress(base64.b64decode(status.snapshot))))
+    migration = Migration(snapshot, undoing=bool(status.undo_steps))
+    assert (obj.name(migration.destination), migration.change.labels) == (destination, labels)
+
+
+def test_a_bridged_service():
+    stored = load("service-bridged-1")
+    hold = Hold.of(stored)
+    for key in (names.HOLD, names.BRIDGE):
+        assert_whole(hold.to_json(), json.loads(obj.annotations(stored)[key]))
+    assert hold.label == obj.labels(stored)[names.HELD]
+
+
+def test_a_workload_that_awaits_its_update():
+    awaiting = Awaiting.of({"metadata": {"labels": {names.AWAITING: "0123456789.abcdefabcd.100"}}})
+    assert awaiting == Awaiting("0123456789", "abcdefabcd", resume=True, changes_template=False, expired=False)
