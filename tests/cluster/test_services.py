@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from harness import guards
 from harness.manifests import NEW, OLD, V1, V2, budget, deployment, network_policy, service
 from harness.operator import HOLD_SECONDS
 from harness.waiting import eventually
@@ -232,3 +233,19 @@ def test_a_shared_service_stays_on_a_deployment_whose_update_waits_for_approval(
     time.sleep(HOLD_SECONDS + 1)
     assert set(ns.phases()) == {"Running", "AwaitingApproval"}
     assert trace.fewest_endpoints() == 4
+
+
+def test_a_hold_does_not_end_under_an_update_that_is_being_checked(ns):
+    def is_slow(request):
+        if request["userInfo"]["username"].endswith(":kubemolt"):
+            time.sleep(max(0, deadline - time.monotonic()))
+        return True
+
+    trace = ns.deploy(service(OLD), deployment(OLD))
+    guards.webhook(ns, is_slow)
+    ns.apply(service(NEW))
+    deadline = time.monotonic() + HOLD_SECONDS + 0.5
+    time.sleep(HOLD_SECONDS / 2)
+    ns.apply(deployment(NEW))
+    ns.finished()
+    assert trace.fewest_endpoints() == 3

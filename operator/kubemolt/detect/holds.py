@@ -14,7 +14,6 @@ from kubemolt.api.plan import StepName
 class Timer:
     duration: timedelta
     not_before: datetime
-    """Time in which kubemolt was down, and so healed no update, does not count."""
 
 
 def _selected(selector: Labels, pods: list[Json]) -> dict[str, Json]:

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import TypeVar
 
 from kubemolt.api import names
@@ -13,6 +14,21 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.detect.holds import Timer
 
 T = TypeVar("T")
+
+
+class HoldTimers:
+    """A hold's timer starts again when kubemolt does, and when an update that may need it arrives."""
+
+    def __init__(self, duration: timedelta) -> None:
+        self._duration = duration
+        self._started = obj.now()
+        self._restarted: dict[str, datetime] = {}
+
+    def restart(self, namespace: str) -> None:
+        self._restarted[namespace] = obj.now()
+
+    def of(self, namespace: str) -> Timer:
+        return Timer(self._duration, self._restarted.get(namespace, self._started))
 
 
 @dataclass(frozen=True)
@@ -27,11 +43,10 @@ class Settings:
     keep_plans_for: timedelta = timedelta(days=30)
     update_within: timedelta = timedelta(seconds=10)
     """How long an admitted update may take to land before the migration is undone."""
-    started: datetime = field(default_factory=obj.now)
 
-    @property
-    def hold_timer(self) -> Timer:
-        return Timer(self.service_hold, self.started)
+    @cached_property
+    def hold_timers(self) -> HoldTimers:
+        return HoldTimers(self.service_hold)
 
 
 async def mode_of(cluster: Cluster, namespace: str) -> str | None:

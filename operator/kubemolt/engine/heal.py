@@ -48,6 +48,8 @@ async def heal(supervisor: Supervisor, update: Update) -> None:
 
 async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
     cluster, namespace, kind = supervisor.cluster, obj.namespace(update.live), kinds.of(wanted)
+    if not update.dry_run:
+        supervisor.settings.hold_timers.restart(namespace)
     own = [Right("delete", kind.resource, namespace, obj.name(wanted)), Right("create", kind.resource, namespace)]
     mode, _ = await asyncio.gather(mode_of(cluster, namespace), _require(cluster, update, own))
     if mode is None:

@@ -25,7 +25,7 @@ log = structlog.get_logger()
 class HoldKeeper:
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self._cluster = cluster
-        self._timer = settings.hold_timer
+        self._timers = settings.hold_timers
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._noticed: set[str] = set()
 
@@ -65,17 +65,16 @@ class HoldKeeper:
         async with following(services, pods, plans) as changed:
             while held := [(each, hold) for each in services.items if (hold := holding.current_hold(each))]:
                 changed.clear()
+                timer = self._timers.of(namespace)
                 # The views only say where to look. Settling reads afresh before it writes.
                 due = [
                     service
                     for service, hold in held
                     if holds.misplaced(hold, pods.items)
-                    or not holding.is_settled(
-                        service, holding.decide(service, hold, pods.items, plans.items, self._timer)
-                    )
+                    or not holding.is_settled(service, holding.decide(service, hold, pods.items, plans.items, timer))
                 ]
                 await together(map(self._settle, due))
-                ends = filter(None, (holds.expiry(hold, plans.items, self._timer) for _, hold in held))
+                ends = filter(None, (holds.expiry(hold, plans.items, timer) for _, hold in held))
                 waits = [seconds for end in ends if (seconds := (end - obj.now()).total_seconds()) > -RETRY_SECONDS]
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), RETRY_SECONDS if due else min(waits, default=None))
@@ -83,7 +82,9 @@ class HoldKeeper:
 
     async def _settle(self, service: Json) -> None:
         try:
-            await holding.settle(self._cluster, obj.namespace(service), obj.name(service), self._timer)
+            await holding.settle(
+                self._cluster, obj.namespace(service), obj.name(service), self._timers.of(obj.namespace(service))
+            )
         except ApiError as error:
             if not (error.is_conflict or error.is_missing):
                 raise

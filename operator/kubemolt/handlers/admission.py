@@ -43,7 +43,7 @@ def _update(arguments: Json) -> Iterator[Update]:
 
 
 def register(registry: kopf.OperatorRegistry, supervisor: Supervisor) -> None:
-    cluster, timer = supervisor.cluster, supervisor.settings.hold_timer
+    cluster, timers = supervisor.cluster, supervisor.settings.hold_timers
 
     def mutating(resource: Resource, admit: Callable[[Update], Awaitable[Json]]) -> None:
         @kopf.on.mutate(resource.group, resource.version, resource.plural, id=MUTATE, registry=registry)
@@ -56,7 +56,7 @@ def register(registry: kopf.OperatorRegistry, supervisor: Supervisor) -> None:
         with _update(arguments) as update:
             await heal(supervisor, update)
 
-    mutating(SERVICES, lambda update: admit_service(cluster, update, timer))
+    mutating(SERVICES, lambda update: admit_service(cluster, update, timers.of(obj.namespace(update.live))))
     for resource in (kind.resource for kind in kinds.ALL):
         mutating(resource, lambda update: admit_workload(cluster, update))
         kopf.on.validate(resource.group, resource.version, resource.plural, id=VALIDATE, registry=registry)(validate)
