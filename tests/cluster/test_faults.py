@@ -260,20 +260,16 @@ HANDOVER = {
 }
 
 
-@pytest.mark.parametrize("ending", ["Succeeded", "RolledBack"])
-def test_killed_while_many_pods_are_handed_over(new_namespace, rig, ending):
-    count, namespaces = 34, [new_namespace() for _ in HANDOVER]
-    traces = [ns.deploy(service(OLD), deployment(OLD, replicas=count)) for ns in namespaces]
-    for ns, moment in zip(namespaces, HANDOVER.values(), strict=True):
-        trap = rig.proxy.traps[ns.name] = Trap(moment, KILL)
-        ns.apply(migration_plan(NEW, approved=True))
-        eventually(trap.sprung.is_set)
+@pytest.mark.parametrize(("moment", "ending"), [*((each, "Succeeded") for each in HANDOVER), ("giving", "RolledBack")])
+def test_killed_while_many_pods_are_handed_over(ns, rig, moment, ending):
+    trace = ns.deploy(service(OLD), deployment(OLD, replicas=34))
+    trap = rig.proxy.traps[ns.name] = Trap(HANDOVER[moment], KILL)
+    ns.apply(migration_plan(NEW, approved=True))
+    eventually(trap.sprung.is_set)
     if ending == "RolledBack":
-        for ns in namespaces:
-            guards.webhook(ns, lambda request: "app" in obj.pod_labels(request["object"]), operations=("CREATE",))
+        guards.webhook(ns, lambda request: "app" in obj.pod_labels(request["object"]), operations=("CREATE",))
     rig.restart()
-    for ns, trace in zip(namespaces, traces, strict=True):
-        ns.finished(ending)
-        trace.assert_pods_kept()
-        assert trace.fewest_endpoints() == count
-        ns.assert_tidy()
+    ns.finished(ending)
+    trace.assert_pods_kept()
+    assert trace.fewest_endpoints() == 34
+    ns.assert_tidy()

@@ -60,6 +60,8 @@ class Cluster:
     def __init__(self, api: ApiClient) -> None:
         self._api = api
         self._slots = asyncio.Semaphore(MAX_REQUESTS_IN_FLIGHT)
+        self.bulk = asyncio.Semaphore(MAX_REQUESTS_IN_FLIGHT // 2)
+        """Held for each of many like writes, so that no lease renewal or admission queues behind a thousand."""
 
     @classmethod
     @asynccontextmanager

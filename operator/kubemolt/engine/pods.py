@@ -35,7 +35,7 @@ def label_changes(pod: Json, wanted: dict[str, str | None]) -> Json:
 async def patch_metadata(cluster: Cluster, dependent: Json, metadata: Json) -> None:
     """A pod or other dependent may go at any moment, and then needs nothing."""
     if any(metadata.values()):
-        async with missing_is_fine():
+        async with cluster.bulk, missing_is_fine():
             await cluster.patch(dependent, {"metadata": {k: v for k, v in metadata.items() if v}}, strategic=True)
 
 
