@@ -247,6 +247,9 @@ def test_the_api_server_restarts_in_the_middle_of_plans(new_namespace, rig, sand
     for (scenario, ns), trace in zip(cases, traces, strict=True):
         eventually(lambda ns=ns: ns.phases() == ["Succeeded"], 120)
         scenario.check(ns, trace)
+    later = new_namespace()
+    later.apply(migration_plan(NEW))
+    later.reaches("Blocked")
 
 
 def hands_over(method, path, body):

@@ -71,7 +71,10 @@ class Proxy:
         try:
             return await self._forward(request, body, fault)
         except (aiohttp.ClientError, ConnectionError):
-            return web.Response(status=502, text="the API server is away")
+            # A watch may be half sent, and its client must see it break.
+            if request.transport:
+                request.transport.abort()
+            return web.Response(status=502)
 
     async def _forward(self, request, body, fault):
         headers = {
