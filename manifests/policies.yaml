@@ -252,8 +252,8 @@ spec:
       resources:
       - replicasets
   validations:
-  - expression: object.metadata.?ownerReferences.orValue([]).all(owner, !owner.?controller.orValue(false) || owner.kind +
-      '/' + owner.name == object.metadata.?annotations[?'kubemolt.dev/reserved-for'].orValue(''))
+  - expression: object.metadata.?ownerReferences.orValue([]).all(owner, !owner.?controller.orValue(false) || oldObject !=
+      null && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.uid == owner.uid))
     message: kubemolt has reserved this ReplicaSet for the workload that it is migrating
     reason: Forbidden
 ---

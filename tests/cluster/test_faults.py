@@ -181,13 +181,19 @@ def frees_the_name(method, path, body):
 
 @pytest.mark.parametrize("labels", [OLD, NEW], ids=["old-manifest", "new-manifest"])
 def test_a_deployer_creates_the_workload_while_its_name_is_free(ns, rig, labels):
-    trace = ns.deploy(service(OLD), deployment(OLD))
-    trap = rig.proxy.traps[ns.name] = Trap(frees_the_name, lambda: ns.kubectl("create", objects=[deployment(labels)]))
+    trace = ns.deploy(service(OLD), deployment(OLD, meta={"finalizers": ["example.com/backup"]}))
+
+    def create_without_a_count():
+        ns.apply(deployment(labels, replicas=None))
+        time.sleep(1)  # Long enough for its controller to scale down.
+
+    trap = rig.proxy.traps[ns.name] = Trap(frees_the_name, create_without_a_count)
     ns.apply(migration_plan(NEW, approved=True))
     ns.finished()
     ns.rolled_out()
     assert trap.sprung.is_set()
     assert obj.selector(ns.get("Service")) == obj.pod_labels(ns.get("Deployment")) == NEW
+    assert obj.finalizers(ns.get("Deployment")) == ["example.com/backup"]
     assert trace.fewest_endpoints() == 3
     ns.assert_tidy()
 

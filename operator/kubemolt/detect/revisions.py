@@ -6,14 +6,14 @@ from functools import cached_property
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
-from kubemolt.detect.change import Change, unbridged_template
+from kubemolt.detect.change import Change
 from kubemolt.kinds.kind import Kind
 
 _CLOSED = "/closed"
 
 
 def reservation(workload: Json, *, closed: bool = False) -> str:
-    """Only the workload of this name may adopt a reserved ReplicaSet. Nothing may adopt a closed one."""
+    """Nothing may adopt a reserved ReplicaSet. kubemolt hands it over, and a closed one only once it has stopped."""
     return f"{workload['kind']}/{obj.name(workload)}{_CLOSED if closed else ''}"
 
 
@@ -107,9 +107,6 @@ class Revisions:
 
     def has_template(self, replica_set: Json, template: Json) -> bool:
         return obj.with_metadata(obj.template(replica_set), labels=self.declared_labels(replica_set)) == template
-
-    def is_current(self, replica_set: Json, workload: Json) -> bool:
-        return self.has_template(replica_set, unbridged_template(workload))
 
     @property
     def restarting(self) -> list[Json]:

@@ -16,6 +16,13 @@ from kubemolt.planning import rename
 from kubemolt.planning.assessment import Assessment, assess
 from kubemolt.planning.migration import Migration, pod_label_changes, relabelled_child
 
+_PROBE_LABELS = {"app": names.NAME}
+PROBE_SPEC = {
+    "replicas": 0,
+    "selector": {"matchLabels": _PROBE_LABELS},
+    "template": {"metadata": {"labels": _PROBE_LABELS}, "spec": {"containers": [{"name": "probe", "image": "probe"}]}},
+}
+
 
 async def refusal(write: Awaitable[object]) -> ApiError | None:
     """Why a dry run failed. A taken name is found last, after validation and admission have passed."""
@@ -29,15 +36,16 @@ async def refusal(write: Awaitable[object]) -> ApiError | None:
 
 async def reservations_hold(cluster: Cluster, namespace: str) -> bool:
     """Whether the policy that keeps other workloads from adopting a reserved ReplicaSet is in force."""
-    labels = {"app": names.NAME}
     owner = resources.DEPLOYMENTS.type_meta | {"metadata": {"name": "probe", "uid": "probe"}}
     metadata: Json = {"generateName": "kubemolt-probe-", "namespace": namespace}
-    metadata["annotations"] = {names.RESERVED_FOR: reservation(owner, closed=True)}
+    metadata["annotations"] = {names.RESERVED_FOR: reservation(owner)}
     metadata["ownerReferences"] = [obj.controller_reference(owner) | {"blockOwnerDeletion": False}]
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "probe", "image": "probe"}]}}
-    probe = {"metadata": metadata, "spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}}
+    probe = {"metadata": metadata, "spec": PROBE_SPEC}
     # Any refusal will do: another policy may be the first to object, and then nothing can be learnt.
-    return await refusal(cluster.create(resources.REPLICA_SETS.type_meta | probe, dry_run=True)) is not None
+    error = await refusal(cluster.create(resources.REPLICA_SETS.type_meta | probe, dry_run=True))
+    if error and error.is_transient:
+        raise error
+    return error is not None
 
 
 async def preflight(cluster: Cluster, migration: Migration, around: Surroundings) -> tuple[Assessment, list[Right]]:

@@ -10,6 +10,7 @@ from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json
 from kubemolt.api.snapshot import Request, Snapshot
+from kubemolt.deployers import kubectl
 from kubemolt.detect.change import Change, unbridged_template
 from kubemolt.detect.holds import bridges_for
 from kubemolt.detect.revisions import Revisions, is_running, reservation
@@ -190,6 +191,19 @@ class Migration:
                 # Unpaused, it would roll out the old spec under the new labels before the update arrives.
                 manifest = obj.with_spec(manifest, paused=True)
         return manifest
+
+    def restoring(self, created: Json, holds: list[Hold]) -> Json:
+        """The patch for a workload that a deployer created while the name was free, and so from its manifest alone."""
+        target = self.snapshot.target
+        changes: Json = {}
+        has_count = obj.dig(kubectl.last_applied(created), "spec", "replicas") is not None
+        if created["spec"].get("replicas", 1) == 1 != obj.replicas(target) and not has_count:
+            changes["replicas"] = obj.replicas(target)
+        if bridges := obj.replacing(obj.pod_labels(created), obj.pod_labels(self._with_bridges(created, holds))):
+            changes["template"] = {"metadata": {"labels": bridges}}
+        lost = [each for each in obj.finalizers(target) if each not in obj.finalizers(created)]
+        finalizers = {"metadata": {"finalizers": obj.finalizers(created) + lost}} if lost else {}
+        return finalizers | ({"spec": changes} if changes else {})
 
     @property
     def field_owners(self) -> list[Json]:

@@ -7,7 +7,7 @@ from kubemolt.api import crd, names
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import DEPLOYMENTS, MUTATING_WEBHOOKS, PLANS, VALIDATING_WEBHOOKS
 from kubemolt.cluster.client import Cluster
-from kubemolt.engine.preflight import refusal, reservations_hold
+from kubemolt.engine.preflight import PROBE_SPEC, refusal, reservations_hold
 from kubemolt.runtime import policies, webhooks
 
 READY_SECONDS = 60
@@ -47,13 +47,8 @@ async def check_definitions(cluster: Cluster) -> None:
 async def register(cluster: Cluster, mutate: Json, validate: Json) -> None:
     """The validating webhook comes first: without it, a marker would be stored and the selector left as it was."""
     await cluster.apply(webhooks.validating(validate))
-    labels = {"app": names.NAME}
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "probe", "image": "probe"}]}}
     metadata = {"name": "kubemolt-probe", "namespace": PROBE_NAMESPACE, "annotations": {names.MARKER: "probe"}}
-    probe = DEPLOYMENTS.type_meta | {
-        "metadata": metadata,
-        "spec": {"selector": {"matchLabels": labels}, "template": template},
-    }
+    probe = DEPLOYMENTS.type_meta | {"metadata": metadata, "spec": PROBE_SPEC}
 
     async def is_called() -> bool:
         error = await refusal(cluster.create(probe, dry_run=True))

@@ -45,14 +45,14 @@ def _has_finalizer(which: str) -> str:
 
 
 def _reservations() -> list[Json]:
-    reserved = annotation("object", names.RESERVED_FOR)
+    """A controller that is refused a ReplicaSet does nothing else, so it cannot scale or promote before its time."""
     return _policy(
         names.RESERVATION_POLICY,
         [rule(REPLICA_SETS, "CREATE", "UPDATE")],
-        f"{reserved} != ''",
+        f"{annotation('object', names.RESERVED_FOR)} != ''",
         (
-            "object.metadata.?ownerReferences.orValue([]).all(owner, "
-            f"!owner.?controller.orValue(false) || owner.kind + '/' + owner.name == {reserved})",
+            "object.metadata.?ownerReferences.orValue([]).all(owner, !owner.?controller.orValue(false) "
+            "|| oldObject != null && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.uid == owner.uid))",
             "kubemolt has reserved this ReplicaSet for the workload that it is migrating",
         ),
     )

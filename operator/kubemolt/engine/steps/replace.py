@@ -24,7 +24,9 @@ async def replace(run: Run) -> None:
         live = None
     if live is None:
         live = await cluster.create(run.migration.replacement(holds))
-    elif obj.selector(live) != run.migration.change.selector:
+    elif live["metadata"]["generation"] == 1 and (changes := run.migration.restoring(live, holds)):
+        live = await cluster.patch(live, changes, unchanged=True)
+    if obj.selector(live) != run.migration.change.selector:
         await run.remember(target=as_declared(live))
         raise Recreated
     live = await disclaim(cluster, live, run.migration.field_owners)
