@@ -26,6 +26,14 @@ spec:
     - jsonPath: .status.restarts
       name: Restarts
       type: integer
+    - jsonPath: .status.orphan.cpu
+      name: CPU
+      priority: 1
+      type: string
+    - jsonPath: .status.orphan.memory
+      name: Memory
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -110,10 +118,12 @@ spec:
                 type: object
               strategy:
                 default: Recreate
-                description: Recreate replaces the workload under the same name. Rename moves its replicas to a new one.
+                description: Recreate keeps the workload's name. Rename moves its replicas to a new one. Retire removes an
+                  orphan.
                 enum:
                 - Recreate
                 - Rename
+                - Retire
                 type: string
               target:
                 description: The workload to migrate.
@@ -122,11 +132,14 @@ spec:
                     description: The workload's API version.
                     enum:
                     - apps/v1
+                    - argoproj.io/v1alpha1
                     type: string
                   kind:
-                    description: The workload's kind.
+                    description: The workload's kind. A ReplicaSet that no longer exists stands for the pods that it left.
                     enum:
                     - Deployment
+                    - Rollout
+                    - ReplicaSet
                     type: string
                   name:
                     description: The workload's name, in the plan's namespace.
@@ -152,15 +165,24 @@ spec:
             - target
             type: object
             x-kubernetes-validations:
+            - fieldPath: .target.apiVersion
+              message: is argoproj.io/v1alpha1 for a Rollout, and apps/v1 for other kinds
+              rule: (self.target.kind == 'Rollout') == (self.target.apiVersion == 'argoproj.io/v1alpha1')
             - fieldPath: .newName
               message: is needed by the strategy Rename, and only by that
               rule: (self.strategy == 'Rename') == has(self.newName)
             - fieldPath: .newName
               message: must differ from the target's name
               rule: '!has(self.newName) || self.newName != self.target.name'
+            - fieldPath: .strategy
+              message: is Retire for a ReplicaSet, and only then
+              rule: (self.strategy == 'Retire') == (self.target.kind == 'ReplicaSet')
+            - fieldPath: .strategy
+              message: Retire takes no selector, fields or pods
+              rule: '!(self.strategy == ''Retire'') || !has(self.selector) && !has(self.fields) && self.pods == ''Keep'''
             - fieldPath: .selector
               message: is needed by the strategy Recreate
-              rule: self.strategy == 'Rename' || has(self.selector)
+              rule: self.strategy != 'Recreate' || has(self.selector)
             - fieldPath: .selector
               message: must not be empty
               rule: '!has(self.selector) || has(self.selector.matchLabels) && size(self.selector.matchLabels) > 0 || has(self.selector.matchExpressions)
@@ -254,6 +276,32 @@ spec:
               observedGeneration:
                 description: The plan's generation that this status describes.
                 type: integer
+              orphan:
+                description: 'For Retire: what was found.'
+                properties:
+                  cpu:
+                    description: The CPU that those pods request, together.
+                    type: string
+                  doubts:
+                    description: Why something in the namespace may still need it.
+                    items:
+                      type: string
+                    type: array
+                  formerOwner:
+                    description: The kind and name of the workload that it came from.
+                    type: string
+                  memory:
+                    description: The memory that those pods request, together.
+                    type: string
+                  replicas:
+                    description: How many pods it runs.
+                    type: integer
+                required:
+                - formerOwner
+                - replicas
+                - cpu
+                - memory
+                type: object
               phase:
                 description: Where the plan stands.
                 enum:
@@ -305,17 +353,23 @@ spec:
                     name:
                       description: The step's name.
                       enum:
+                      - PauseRollouts
                       - Freeze
                       - BridgeServices
                       - MovePods
                       - Replace
                       - AwaitUpdate
+                      - MoveRollouts
                       - StopOldPods
                       - Drain
                       - ShiftReplicas
                       - RetireSource
                       - Tidy
                       - AwaitServices
+                      - ScaleDown
+                      - Delete
+                      - Evict
+                      - Restore
                       type: string
                   required:
                   - name
@@ -347,17 +401,23 @@ spec:
                     name:
                       description: The step's name.
                       enum:
+                      - PauseRollouts
                       - Freeze
                       - BridgeServices
                       - MovePods
                       - Replace
                       - AwaitUpdate
+                      - MoveRollouts
                       - StopOldPods
                       - Drain
                       - ShiftReplicas
                       - RetireSource
                       - Tidy
                       - AwaitServices
+                      - ScaleDown
+                      - Delete
+                      - Evict
+                      - Restore
                       type: string
                   required:
                   - name

@@ -28,25 +28,51 @@ spec:
   - expression: object.spec.target.kind != 'Deployment' || authorizer.group('apps').resource('deployments').namespace(request.namespace).check('create').allowed()
     message: Writing a MigrationPlan needs the right to create its Deployment
     reason: Forbidden
-  - expression: '!(object.spec.approved || object.spec.undo) || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches)
-      ? ''services'' in oldObject.status.touches : object.spec.strategy in [''Recreate'', ''Rename'']) || authorizer.group('''').resource(''services'').namespace(request.namespace).check(''patch'').allowed()'
+  - expression: object.spec.target.kind != 'Rollout' || authorizer.group('argoproj.io').resource('rollouts').namespace(request.namespace).name(object.spec.target.name).check('delete').allowed()
+    message: Writing a MigrationPlan needs the right to delete its Rollout
+    reason: Forbidden
+  - expression: object.spec.target.kind != 'Rollout' || authorizer.group('argoproj.io').resource('rollouts').namespace(request.namespace).check('create').allowed()
+    message: Writing a MigrationPlan needs the right to create its Rollout
+    reason: Forbidden
+  - expression: object.spec.target.kind != 'ReplicaSet' || authorizer.group('apps').resource('replicasets').namespace(request.namespace).name(object.spec.target.name).check('delete').allowed()
+    message: Writing a MigrationPlan needs the right to delete its ReplicaSet
+    reason: Forbidden
+  - expression: object.spec.target.kind != 'ReplicaSet' || authorizer.group('apps').resource('replicasets').namespace(request.namespace).check('create').allowed()
+    message: Writing a MigrationPlan needs the right to create its ReplicaSet
+    reason: Forbidden
+  - expression: '!(object.spec.approved || object.spec.undo) || !(object.spec.target.kind != ''Service'' && (oldObject !=
+      null && has(oldObject.status) && has(oldObject.status.touches) ? ''services'' in oldObject.status.touches : object.spec.strategy
+      in [''Recreate'', ''Rename''])) || authorizer.group('''').resource(''services'').namespace(request.namespace).check(''patch'').allowed()'
     message: Approving this MigrationPlan needs the right to patch services. A plan that has been previewed needs it only
       if it changes any
     reason: Forbidden
-  - expression: '!(object.spec.approved || object.spec.undo) || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches)
-      ? ''pods'' in oldObject.status.touches : object.spec.strategy in []) || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''patch'').allowed()'
+  - expression: '!(object.spec.approved || object.spec.undo) || !(object.spec.target.kind != ''Pod'' && (oldObject != null
+      && has(oldObject.status) && has(oldObject.status.touches) ? ''pods'' in oldObject.status.touches : object.spec.strategy
+      in [])) || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''patch'').allowed()'
     message: Approving this MigrationPlan needs the right to patch pods. A plan that has been previewed needs it only if it
       changes any
     reason: Forbidden
-  - expression: '!(object.spec.approved || object.spec.undo) || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches)
-      ? ''poddisruptionbudgets'' in oldObject.status.touches : object.spec.strategy in [''Recreate'', ''Rename'']) || authorizer.group(''policy'').resource(''poddisruptionbudgets'').namespace(request.namespace).check(''patch'').allowed()'
+  - expression: '!(object.spec.approved || object.spec.undo) || !(object.spec.target.kind != ''PodDisruptionBudget'' && (oldObject
+      != null && has(oldObject.status) && has(oldObject.status.touches) ? ''poddisruptionbudgets'' in oldObject.status.touches
+      : object.spec.strategy in [''Recreate'', ''Rename''])) || authorizer.group(''policy'').resource(''poddisruptionbudgets'').namespace(request.namespace).check(''patch'').allowed()'
     message: Approving this MigrationPlan needs the right to patch poddisruptionbudgets. A plan that has been previewed needs
       it only if it changes any
     reason: Forbidden
-  - expression: '!(object.spec.approved || object.spec.undo) || !(oldObject != null && has(oldObject.status) && has(oldObject.status.touches)
-      ? ''horizontalpodautoscalers'' in oldObject.status.touches : object.spec.strategy in [''Rename'']) || authorizer.group(''autoscaling'').resource(''horizontalpodautoscalers'').namespace(request.namespace).check(''patch'').allowed()'
+  - expression: '!(object.spec.approved || object.spec.undo) || !(object.spec.target.kind != ''HorizontalPodAutoscaler'' &&
+      (oldObject != null && has(oldObject.status) && has(oldObject.status.touches) ? ''horizontalpodautoscalers'' in oldObject.status.touches
+      : object.spec.strategy in [''Rename''])) || authorizer.group(''autoscaling'').resource(''horizontalpodautoscalers'').namespace(request.namespace).check(''patch'').allowed()'
     message: Approving this MigrationPlan needs the right to patch horizontalpodautoscalers. A plan that has been previewed
       needs it only if it changes any
+    reason: Forbidden
+  - expression: '!(object.spec.approved || object.spec.undo) || !(object.spec.target.kind != ''Rollout'' && (oldObject !=
+      null && has(oldObject.status) && has(oldObject.status.touches) ? ''rollouts'' in oldObject.status.touches : object.spec.strategy
+      in [])) || authorizer.group(''argoproj.io'').resource(''rollouts'').namespace(request.namespace).check(''patch'').allowed()'
+    message: Approving this MigrationPlan needs the right to patch rollouts. A plan that has been previewed needs it only
+      if it changes any
+    reason: Forbidden
+  - expression: '!object.spec.approved || oldObject == null || !(object.spec.strategy == ''Retire'' && ''pods'' in oldObject.?status.?touches.orValue([]))
+      || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''delete'').allowed() || authorizer.group('''').resource(''pods'').subresource(''eviction'').namespace(request.namespace).check(''create'').allowed()'
+    message: Approving this MigrationPlan needs the right to delete or evict pods
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -123,6 +149,40 @@ metadata:
   name: kubemolt-bridges
 spec:
   policyName: kubemolt-bridges
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kubemolt-steering
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: object.metadata.?annotations[?'kubemolt.dev/reserved-for'].orValue('') != '' && oldObject.metadata.?annotations[?'argo-rollouts.argoproj.io/managed-by-rollouts'].orValue('')
+      != ''
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - services
+  validations:
+  - expression: object.metadata.?annotations[?'argo-rollouts.argoproj.io/managed-by-rollouts'].orValue('') != ''
+    message: kubemolt is replacing this Service's Rollout, so the Service stays on its revision
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kubemolt-steering
+spec:
+  policyName: kubemolt-steering
   validationActions:
   - Deny
 ---
@@ -206,6 +266,7 @@ spec:
   failurePolicy: Fail
   matchConditions:
   - expression: has(oldObject.metadata.deletionTimestamp) && 'kubemolt.dev/migration' in oldObject.metadata.?finalizers.orValue([])
+      || 'kubemolt.dev/swapping' in oldObject.metadata.?labels.orValue({})
     name: applies
   matchConstraints:
     resourceRules:
@@ -217,6 +278,14 @@ spec:
       - DELETE
       resources:
       - deployments
+    - apiGroups:
+      - argoproj.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - DELETE
+      resources:
+      - rollouts
   validations:
   - expression: request.userInfo.username.startsWith('system:kube-') || 'system:serviceaccounts:kube-system' in request.userInfo.groups
     message: kubemolt is replacing this workload and would not notice the deletion. Delete it again in a moment

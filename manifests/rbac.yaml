@@ -40,6 +40,18 @@ rules:
   - patch
   - delete
 - apiGroups:
+  - argoproj.io
+  resources:
+  - rollouts
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
   - kubemolt.dev
   resources:
   - migrationplans
@@ -76,9 +88,21 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - argoproj.io
+  resources:
+  - rollouts/finalizers
+  verbs:
+  - update
+- apiGroups:
   - kubemolt.dev
   resources:
   - migrationplans/status
+  verbs:
+  - patch
+- apiGroups:
+  - argoproj.io
+  resources:
+  - rollouts/status
   verbs:
   - patch
 - apiGroups:
@@ -163,6 +187,48 @@ rules:
   - get
   - list
   - patch
+- apiGroups:
+  - argoproj.io
+  resources:
+  - analysisruns
+  verbs:
+  - get
+  - list
+  - patch
+- apiGroups:
+  - argoproj.io
+  resources:
+  - experiments
+  verbs:
+  - get
+  - list
+  - patch
+- apiGroups:
+  - split.smi-spec.io
+  resources:
+  - trafficsplits
+  verbs:
+  - get
+  - list
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - create
+- apiGroups:
+  - networking.istio.io
+  resources:
+  - destinationrules
+  verbs:
+  - list
 - apiGroups:
   - policy
   resources:

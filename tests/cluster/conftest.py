@@ -3,7 +3,8 @@ import itertools
 import pytest
 
 from harness import invariants
-from harness.manifests import OLD, service
+from harness.argo import CRDS, Argo
+from harness.manifests import NEW, OLD, rollout, service
 from harness.namespace import Namespace
 from harness.operator import Operator
 from harness.waiting import eventually
@@ -41,6 +42,32 @@ def operator(sandbox, observer):
     running = Operator(home)
     running.start()
     return running
+
+
+@pytest.fixture(scope="package")
+def _argo(operator):
+    return Argo(operator.admin)
+
+
+@pytest.fixture
+def argo(_argo):
+    """Installed when a test first needs it, and so after the operator has started."""
+    if not _argo.is_installed:
+        _argo.install()
+    return _argo
+
+
+@pytest.fixture
+def mutable_selector(argo, new_namespace):
+    """The CRD of Argo Rollouts up to 1.8."""
+    if CRDS and argo.is_immutable:
+        pytest.skip("this is the CRD of 1.9")
+    probing = new_namespace(mode=None)
+    probing.apply(rollout(OLD, replicas=0))
+    with argo.with_mutable_selector(
+        lambda: probing.apply(rollout(NEW), flags=["--dry-run=server"], ok=None).returncode
+    ):
+        yield
 
 
 @pytest.fixture

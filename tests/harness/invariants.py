@@ -27,10 +27,12 @@ def close(namespace):
             # pytest shows this only when the test fails.
             print(*namespace.operator_log(), sep="\n")
             _check(namespace)
+            # Or every later start of the operator would look for orphans in it.
+            namespace.opt_out()
 
 
 def _check(namespace):
-    plans, workloads = namespace.plans(), namespace.find("Deployment")
+    plans, workloads = namespace.plans(), namespace.workloads()
     assert not [obj.name(each) for each in workloads if obj.is_deleting(each)]
     for trace in namespace.traces:
         plans += trace.every("MigrationPlan")

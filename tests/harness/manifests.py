@@ -24,6 +24,41 @@ def deployment(
     }
 
 
+STEPS = [{"setWeight": 50}, {"pause": {}}]
+CANARY = {"canary": {"steps": STEPS, "maxSurge": 1, "maxUnavailable": 0}}
+STEERED_CANARY = {"canary": CANARY["canary"] | {"stableService": "web", "canaryService": "preview"}}
+BLUE_GREEN = {
+    "blueGreen": {
+        "activeService": "web",
+        "previewService": "preview",
+        "autoPromotionEnabled": False,
+        "scaleDownDelaySeconds": 2,
+    }
+}
+_ROLLOUT = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
+
+
+def rollout(labels, *, strategy=CANARY, replicas=2, **options):
+    return deployment(labels, strategy=strategy, replicas=replicas, **options) | _ROLLOUT
+
+
+def borrowing_rollout(labels=None, **options):
+    """Its template is that of the Deployment web, and without labels its selector too."""
+    manifest = rollout(labels, workloadRef={"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, **options)
+    for field in ("template", *([] if labels else ["selector"])):
+        del manifest["spec"][field]
+    return manifest
+
+
+def rollout_plan(plan):
+    return plan | {"spec": plan["spec"] | {"target": _ROLLOUT | {"name": "web"}}}
+
+
+def retire_plan(replica_set, **spec):
+    target = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": replica_set}
+    return migration_plan({}, name="by-hand") | {"spec": {"target": target, "strategy": "Retire"} | spec}
+
+
 def replica_set(labels):
     manifest = deployment(labels, name="by-hand", meta={"labels": labels})
     del manifest["spec"]["strategy"]

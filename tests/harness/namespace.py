@@ -6,12 +6,18 @@ from contextlib import ExitStack
 
 from harness.trace import Trace
 from harness.waiting import eventually
+from kubemolt.api import names, plan, resources
 from kubemolt.api import objects as obj
-from kubemolt.api import plan, resources
+from kubemolt.cluster.client import missing_is_fine
 
 
 def as_documents(objects):
     return "\n".join(map(json.dumps, objects))
+
+
+async def _opt_out(cluster, namespace):
+    async with missing_is_fine():
+        await cluster.patch(namespace, {"metadata": {"labels": {names.MODE: None}}})
 
 
 class Namespace:
@@ -58,6 +64,13 @@ class Namespace:
     def find(self, kind):
         return self.call("find", resources.of_kind(kind), self.name)
 
+    def workloads(self):
+        return self.find("Deployment") + self.find("Rollout")
+
+    def opt_out(self):
+        if live := self.call("get", resources.NAMESPACES, "", self.name):
+            self.observer.call(_opt_out(self.observer.cluster, live))
+
     def pods(self):
         return [pod for pod in self.find("Pod") if obj.is_active(pod)]
 
@@ -90,9 +103,13 @@ class Namespace:
 
     def rolled_out(self):
         def check():
-            for each in self.find("Deployment"):
-                counts = [each["status"].get(key, 0) for key in ("replicas", "updatedReplicas", "availableReplicas")]
-                assert obj.is_observed(each) and counts == [obj.replicas(each)] * 3, each["status"]
+            for each in self.workloads():
+                counts = [
+                    obj.dig(each, "status", key, default=0)
+                    for key in ("replicas", "updatedReplicas", "availableReplicas")
+                ]
+                assert obj.is_observed(each) and counts == [obj.replicas(each)] * 3, each.get("status")
+                assert each["status"].get("phase", "Healthy") == "Healthy", each["status"]
             return True
 
         eventually(check)
@@ -126,10 +143,10 @@ class Namespace:
     def leftovers(self):
         found = [f"Lease {obj.name(each)}" for each in self.find("Lease")]
         found += [obj.title(each) for each in self.plans() if obj.finalizers(each)]
-        for kind in ("Deployment", "Service", "ReplicaSet", "Pod"):
+        for kind in ("Deployment", "Rollout", "Service", "ReplicaSet", "Pod"):
             for each in self.find(kind):
                 # Nobody applies ReplicaSets and pods, so who owns their fields does not matter.
-                each = each if kind in ("Deployment", "Service") else obj.as_manifest(each)
+                each = obj.as_manifest(each) if kind in ("ReplicaSet", "Pod") else each
                 text = json.dumps(each).replace("sandbox.kubemolt.dev", "").replace("kubemolt.dev/ignore", "")
                 if "kubemolt" in text:
                     found.append(text)
@@ -146,7 +163,7 @@ class Namespace:
 
     def versions(self):
         """Changes whenever anything is written to the users' objects."""
-        kinds = ("Deployment", "ReplicaSet", "Pod", "Service")
+        kinds = ("Deployment", "Rollout", "ReplicaSet", "Pod", "Service")
         return {obj.title(each): obj.version(each) for kind in kinds for each in self.find(kind)}
 
     def user(self, name, *rules):

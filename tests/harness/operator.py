@@ -13,14 +13,16 @@ OPTIONS = ("--no-install", "--verbose", "--identity=test", f"--service-hold={HOL
 
 class Operator:
     def __init__(self, admin):
-        self._admin, self._sandbox = admin, admin.sandbox
+        self.admin, self._sandbox = admin, admin.sandbox
         admin.kubectl("apply", "--server-side", "-f", ROOT / "crds", "-f", ROOT / "manifests")
         admin.kubectl("wait", "--for=condition=Established", "crd/migrationplans.kubemolt.dev")
         self.token = admin.kubectl("create", "token", "kubemolt", "--duration=24h").stdout.strip()
         self.kubeconfig = self._sandbox.write_kubeconfig("kubemolt", self.token)
         self.is_running = False
+        self._started_with = (), None
 
     def start(self, *options, kubeconfig=None, local=True):
+        self._started_with = options, kubeconfig
         options = ("--local", *options) if local else options
         self._sandbox.start_operator(*OPTIONS, *options, kubeconfig=kubeconfig or self.kubeconfig)
         self.is_running = True
@@ -29,8 +31,8 @@ class Operator:
     def _is_called(self):
         """The API server takes a moment to load a changed webhook configuration."""
         change = {"spec": {"selector": {"app": "other"}}}
-        self._admin.patch("service", "probe", change, "--dry-run=server")
-        return any(entry["event"] == "answered" for entry in self._admin.operator_log())
+        self.admin.patch("service", "probe", change, "--dry-run=server")
+        return any(entry["event"] == "answered" for entry in self.admin.operator_log())
 
     def stop(self, how=signal.SIGKILL):
         self.is_running = False
@@ -38,13 +40,14 @@ class Operator:
 
     @contextmanager
     def down(self, how=signal.SIGKILL):
+        options, kubeconfig = self._started_with
         self.stop(how)
         try:
             yield
         finally:
             if self.is_running:
                 self.stop()
-            self.start()
+            self.start(*options, kubeconfig=kubeconfig)
 
     @contextmanager
     def running_with(self, *options, kubeconfig=None):

@@ -7,7 +7,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api import resources, selectors
 from kubemolt.sandbox.observer import ready_endpoints, states
 
-KINDS = ("Deployment", "ReplicaSet", "Pod", "EndpointSlice", "MigrationPlan")
+KINDS = ("Deployment", "ReplicaSet", "Pod", "EndpointSlice", "MigrationPlan", "Service")
 
 
 class Trace:
@@ -66,7 +66,7 @@ class Trace:
     def assert_one_rollout(self, replicas):
         added = self.added_pods().values()
         assert len(added) == replicas
-        assert len({obj.labels(pod)["pod-template-hash"] for pod in added}) == 1
+        assert len({pod["metadata"]["generateName"] for pod in added}) == 1
         assert not self._namespace.pod_uids() & self.first_pods.keys()
 
     def assert_old_pods_kept_their_labels(self):

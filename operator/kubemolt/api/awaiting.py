@@ -26,11 +26,6 @@ class Awaiting:
         flags = (self.resume, self.changes_template, self.expired)
         return f"{self.user}.{self.version}.{''.join(str(int(flag)) for flag in flags)}"
 
-    @property
-    def removal(self) -> Json:
-        """The patch that ends the wait."""
-        return {"metadata": {"labels": {names.AWAITING: None}}} | ({"spec": {"paused": None}} if self.resume else {})
-
     @classmethod
     def of(cls, workload: Json) -> "Awaiting | None":
         match obj.labels(workload).get(names.AWAITING, "").split("."):

@@ -6,7 +6,7 @@ from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Spec, Status
-from kubemolt.api.resources import CRDS, PLANS
+from kubemolt.api.resources import CRDS, PLANS, ROLLOUTS
 
 NAME = f"{PLANS.plural}.{names.GROUP}"
 
@@ -16,6 +16,8 @@ _COLUMNS = [
     {"name": "Target", "type": "string", "jsonPath": ".spec.target.name"},
     {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
     {"name": "Restarts", "type": "integer", "jsonPath": ".status.restarts"},
+    {"name": "CPU", "type": "string", "jsonPath": ".status.orphan.cpu", "priority": 1},
+    {"name": "Memory", "type": "string", "jsonPath": ".status.orphan.memory", "priority": 1},
     {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     {"name": "Status", "type": "string", "jsonPath": f"{_READY}.message"},
     {"name": "Change", "type": "string", "jsonPath": ".status.change", "priority": 1},
@@ -35,13 +37,29 @@ def _unchanged(field: str, spec: str = "") -> str:
 
 
 _IS_RENAME = "self.strategy == 'Rename'"
+_IS_RETIRE = "self.strategy == 'Retire'"
 _SELECTS = " || ".join(
     f"has(self.selector.{p}) && size(self.selector.{p}) > 0" for p in ("matchLabels", "matchExpressions")
 )
 _SPEC_RULES = [
+    _rule(
+        f"(self.target.kind == '{ROLLOUTS.kind}') == (self.target.apiVersion == '{ROLLOUTS.api_version}')",
+        ".target.apiVersion",
+        f"is {ROLLOUTS.api_version} for a Rollout, and apps/v1 for other kinds",
+    ),
     _rule(f"({_IS_RENAME}) == has(self.newName)", ".newName", "is needed by the strategy Rename, and only by that"),
     _rule("!has(self.newName) || self.newName != self.target.name", ".newName", "must differ from the target's name"),
-    _rule(f"{_IS_RENAME} || has(self.selector)", ".selector", "is needed by the strategy Recreate"),
+    _rule(
+        f"({_IS_RETIRE}) == (self.target.kind == 'ReplicaSet')",
+        ".strategy",
+        "is Retire for a ReplicaSet, and only then",
+    ),
+    _rule(
+        f"!({_IS_RETIRE}) || !has(self.selector) && !has(self.fields) && self.pods == 'Keep'",
+        ".strategy",
+        "Retire takes no selector, fields or pods",
+    ),
+    _rule("self.strategy != 'Recreate' || has(self.selector)", ".selector", "is needed by the strategy Recreate"),
     _rule(f"!has(self.selector) || {_SELECTS}", ".selector", "must not be empty"),
     _rule(f"!({_IS_RENAME}) || self.pods == 'Keep'", ".pods", "does not apply to Rename, which replaces pods in steps"),
     _rule(

@@ -61,5 +61,6 @@ class Hold(Model):
             return None
         if hold.expects and not hold.follows:
             return None
+        hold.declared, hold.serving = selectors.unsteered(hold.declared), selectors.unsteered(hold.serving)
         queried = (hold.declared, hold.serving, hold.translated, *hold.follows)
         return hold if all(map(selectors.is_valid, queried)) else None

@@ -12,9 +12,10 @@ PLAN = "plan"
 MODES = (AUTO, PLAN)
 IGNORE = f"{GROUP}/ignore"
 
-# On plans that kubemolt made for an update.
+# On plans that kubemolt made: for an update, or for an orphan that it found.
 ORIGIN = f"{GROUP}/origin"
 ADMISSION = "admission"
+ORPHANS = "orphans"
 
 RESERVATION_POLICY = f"{NAME}-reservations"
 
@@ -25,6 +26,8 @@ MARKER = f"{GROUP}/wanted"
 FINALIZER = f"{GROUP}/migration"
 AWAITING = f"{GROUP}/awaiting"
 PAUSED = f"{GROUP}/paused"
+SWAPPING = f"{GROUP}/swapping"
+INSTANCE = f"{GROUP}/instance"
 RESERVED_FOR = f"{GROUP}/reserved-for"
 FENCE = f"{GROUP}/fence"
 HOLD = f"{GROUP}/hold"

@@ -67,6 +67,10 @@ def finalizers(obj: Json) -> list[str]:
     return list(dig(obj, "metadata", "finalizers", default=[]))
 
 
+def others_finalizers(obj: Json) -> list[str]:
+    return [each for each in finalizers(obj) if each != names.FINALIZER]
+
+
 def owners(obj: Json) -> list[Json]:
     return list(dig(obj, "metadata", "ownerReferences", default=[]))
 
@@ -94,7 +98,8 @@ def is_ignored(obj: Json) -> bool:
 
 
 def is_observed(obj: Json) -> bool:
-    return int(dig(obj, "status", "observedGeneration", default=0)) >= int(obj["metadata"]["generation"])
+    observed = str(dig(obj, "status", "observedGeneration"))  # A Rollout's is a string.
+    return observed.isdecimal() and int(observed) >= int(obj["metadata"]["generation"])
 
 
 def template(workload: Json) -> Json:
@@ -111,6 +116,12 @@ def selector(obj: Json) -> Json:
 
 def replicas(workload: Json) -> int:
     return int(dig(workload, "spec", "replicas", default=0))
+
+
+def managers(obj: Json, *path: str) -> set[str]:
+    """Who owns the field at this path of managedFields."""
+    entries = dig(obj, "metadata", "managedFields", default=[])
+    return {entry.get("manager", "") for entry in entries if dig(entry, "fieldsV1", *path) is not None}
 
 
 def has_finished(pod: Json) -> bool:
@@ -137,6 +148,8 @@ def with_spec(obj: Json, **fields: Any) -> Json:
 
 
 def with_pod_labels(workload: Json, wanted: Labels) -> Json:
+    if wanted == pod_labels(workload):
+        return workload
     return with_spec(workload, template=with_metadata(template(workload), labels=wanted))
 
 
@@ -152,6 +165,22 @@ def as_manifest(obj: Json) -> Json:
 def replacing(old: Json, new: Json) -> Json:
     """The merge patch that turns one flat map into another."""
     return dict.fromkeys(old.keys() - new.keys()) | {key: value for key, value in new.items() if old.get(key) != value}
+
+
+def merged(target: Json, patch: Json) -> Json:
+    """Two merge patches as one."""
+    both = {key: merged(target[key], patch[key]) for key in patch if isinstance(patch[key], dict) and key in target}
+    return target | patch | both
+
+
+def patched(target: Json, patch: Json) -> Json:
+    """What the API server makes of a merge patch."""
+    result = dict(target)
+    for key, value in patch.items():
+        result[key] = patched(target.get(key) or {}, value) if isinstance(value, dict) else value
+        if result[key] is None or (value and not result[key]):
+            del result[key]
+    return result
 
 
 def digest(*values: Any) -> str:

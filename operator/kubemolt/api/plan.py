@@ -16,6 +16,7 @@ DEFAULT_TIMEOUT_SECONDS = 600
 PRESUMED_TOUCHES = {
     "Recreate": ("services", "poddisruptionbudgets"),
     "Rename": ("services", "poddisruptionbudgets", "horizontalpodautoscalers"),
+    "Retire": (),
 }
 
 ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
@@ -37,17 +38,23 @@ FINISHED = (Phase.SUCCEEDED, Phase.ROLLED_BACK, Phase.FAILED, Phase.SUPERSEDED)
 
 
 class StepName(StrEnum):
+    PAUSE_ROLLOUTS = "PauseRollouts"
     FREEZE = "Freeze"
     BRIDGE_SERVICES = "BridgeServices"
     MOVE_PODS = "MovePods"
     REPLACE = "Replace"
     AWAIT_UPDATE = "AwaitUpdate"
+    MOVE_ROLLOUTS = "MoveRollouts"
     STOP_OLD_PODS = "StopOldPods"
     DRAIN = "Drain"
     SHIFT_REPLICAS = "ShiftReplicas"
     RETIRE_SOURCE = "RetireSource"
     TIDY = "Tidy"
     AWAIT_SERVICES = "AwaitServices"
+    SCALE_DOWN = "ScaleDown"
+    DELETE = "Delete"
+    EVICT = "Evict"
+    RESTORE = "Restore"
 
 
 # Until one of these is done, some pods are still on their way to the new labels.
@@ -59,10 +66,10 @@ SWAPPING = (StepName.REPLACE, StepName.STOP_OLD_PODS, StepName.RETIRE_SOURCE)
 
 
 class Target(Model):
-    api_version: Literal["apps/v1"]
+    api_version: Literal["apps/v1", "argoproj.io/v1alpha1"]
     """The workload's API version."""
-    kind: Literal["Deployment"]
-    """The workload's kind."""
+    kind: Literal["Deployment", "Rollout", "ReplicaSet"]
+    """The workload's kind. A ReplicaSet that no longer exists stands for the pods that it left."""
     name: ObjectName
     """The workload's name, in the plan's namespace."""
 
@@ -90,8 +97,8 @@ class Spec(Model):
     """The wanted selector. Unless `fields` has a template, the pods' labels follow it."""
     fields: Json | None = None
     """Other fields of the workload's spec, such as template or strategy. Each replaces that field whole."""
-    strategy: Literal["Recreate", "Rename"] = "Recreate"
-    """Recreate replaces the workload under the same name. Rename moves its replicas to a new one."""
+    strategy: Literal["Recreate", "Rename", "Retire"] = "Recreate"
+    """Recreate keeps the workload's name. Rename moves its replicas to a new one. Retire removes an orphan."""
     new_name: ObjectName | None = None
     """The new workload's name, for Rename."""
     pods: Literal["Keep", "Replace"] = "Keep"
@@ -128,6 +135,19 @@ class Condition(Model):
     """When the condition's status last changed."""
 
 
+class Finding(Model):
+    former_owner: str
+    """The kind and name of the workload that it came from."""
+    replicas: int
+    """How many pods it runs."""
+    cpu: str
+    """The CPU that those pods request, together."""
+    memory: str
+    """The memory that those pods request, together."""
+    doubts: list[str] = Field(default_factory=list)
+    """Why something in the namespace may still need it."""
+
+
 class Status(Model):
     phase: Phase | None = None
     """Where the plan stands."""
@@ -151,6 +171,8 @@ class Status(Model):
     """The Services that kubemolt keeps on the pods."""
     notes: list[str] = Field(default_factory=list)
     """What else the change affects, such as a budget or a policy that stops matching."""
+    orphan: Finding | None = None
+    """For Retire: what was found."""
     steps: list[Step] = Field(default_factory=list)
     """The steps, in order."""
     undo_steps: list[Step] = Field(default_factory=list)
@@ -168,6 +190,10 @@ class Status(Model):
     def current_steps(self) -> list[Step]:
         return self.undo_steps or self.steps
 
+    @property
+    def next_step(self) -> Step | None:
+        return next((step for step in self.current_steps if step.finished_at is None), None)
+
     def has_yet_to(self, *names: StepName) -> bool:
         pending = (step.name for step in self.current_steps if step.finished_at is None)
         return self.phase == Phase.RUNNING and any(name in names for name in pending)
@@ -179,6 +205,10 @@ def spec_of(plan: Json) -> Spec:
 
 def status_of(plan: Json) -> Status:
     return Status.model_validate(plan.get("status") or {})
+
+
+def retires(plan: Json) -> bool:
+    return bool(plan["spec"].get("strategy") == "Retire")
 
 
 def is_for(plan: Json, workload: Json) -> bool:

@@ -12,6 +12,8 @@ class Resource:
     version: str
     kind: str
     plural: str
+    is_optional: bool = False
+    """Another project's custom resource, which a cluster may not have."""
 
     def __post_init__(self) -> None:
         _BY_KIND[self.kind] = self
@@ -59,6 +61,11 @@ LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases")
 ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews")
 CRDS = Resource("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions")
 PLANS = Resource(names.GROUP, names.VERSION, "MigrationPlan", "migrationplans")
+ROLLOUTS = Resource("argoproj.io", "v1alpha1", "Rollout", "rollouts", is_optional=True)
+ANALYSIS_RUNS = Resource("argoproj.io", "v1alpha1", "AnalysisRun", "analysisruns", is_optional=True)
+EXPERIMENTS = Resource("argoproj.io", "v1alpha1", "Experiment", "experiments", is_optional=True)
+TRAFFIC_SPLITS = Resource("split.smi-spec.io", "v1alpha1", "TrafficSplit", "trafficsplits", is_optional=True)
+DESTINATION_RULES = Resource("networking.istio.io", "v1alpha3", "DestinationRule", "destinationrules", is_optional=True)
 
 _ADMISSION = ("admissionregistration.k8s.io", "v1")
 MUTATING_WEBHOOKS = Resource(*_ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")

@@ -2,7 +2,8 @@
 
 import re
 
-from kubemolt.api import names
+from kubemolt.api import argo, names
+from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
 
 _NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
@@ -55,6 +56,15 @@ def as_query(labels: Labels) -> str:
     if not is_valid(labels):
         raise ValueError(f"not valid labels: {labels!r}")
     return describe({"matchLabels": labels})
+
+
+def unsteered(selector: Labels) -> Labels:
+    return obj.without(selector, argo.HASH)
+
+
+def of_service(service: Json) -> Labels:
+    """Without the hash by which Argo Rollouts steers traffic. That stays its own, so no hold reads or writes it."""
+    return unsteered(obj.selector(service))
 
 
 def bridges(labels: Labels) -> Labels:

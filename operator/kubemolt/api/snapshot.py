@@ -2,7 +2,7 @@
 
 import base64
 import lzma
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -10,6 +10,8 @@ from kubemolt.api.model import Model
 from kubemolt.api.objects import Json
 
 MAX_DECODED_BYTES = 256 * 2**20
+# etcd takes 1.5 MiB for an object.
+MAX_STORED_BYTES = 1_300_000
 
 
 class Request(Model):
@@ -37,7 +39,26 @@ class Pace(Model):
     unavailable: int
 
 
-class Snapshot(Model):
+class Packed(Model):
+    def encode(self) -> str:
+        # xz, because gzip's 32 KiB window misses that every revision repeats a large template.
+        return base64.b64encode(lzma.compress(self.model_dump_json(by_alias=True).encode(), preset=1)).decode()
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        return cls.model_validate_json(lzma.LZMADecompressor().decompress(base64.b64decode(text), MAX_DECODED_BYTES))
+
+
+class Remains(Packed):
+    """The snapshot of a plan that retires an orphan."""
+
+    format: Literal[1] = 1
+    replica_set: Json | None = None
+    pods: list[Json] = Field(default_factory=list)
+    """Only where they have no ReplicaSet."""
+
+
+class Snapshot(Packed):
     format: Literal[1] = 1
     original: Json
     """The workload as it was when the plan was made."""
@@ -67,11 +88,9 @@ class Snapshot(Model):
     """The identity of its other dependents, each with the owner reference to restore."""
     rewriting: list[Json] = Field(default_factory=list)
     """Drained ReplicaSets that are being created again."""
-
-    def encode(self) -> str:
-        # xz, because gzip's 32 KiB window misses that every revision repeats a large template.
-        return base64.b64encode(lzma.compress(self.model_dump_json(by_alias=True).encode(), preset=1)).decode()
-
-    @classmethod
-    def decode(cls, text: str) -> "Snapshot":
-        return cls.model_validate_json(lzma.LZMADecompressor().decompress(base64.b64decode(text), MAX_DECODED_BYTES))
+    state: Json = Field(default_factory=dict)
+    """The part of the target's status that its controller cannot work out again."""
+    borrowed: Json = Field(default_factory=dict)
+    """The old template, and perhaps selector, of a Rollout that takes them from a Deployment."""
+    borrowers: list[str] = Field(default_factory=list)
+    """The Rollouts that take their template from the target."""

@@ -51,6 +51,10 @@ def run(
     answer_within: Annotated[timedelta, _duration_option("How long an update is kept in admission.", "25s")],
     update_within: Annotated[timedelta, _duration_option("How long an admitted update has to land.", "10s")],
     keep_plans_for: Annotated[timedelta, _duration_option("How long a finished plan is kept.", "30d")],
+    orphan_grace: Annotated[
+        timedelta, _duration_option("How long an orphan stands before auto mode retires it.", "5m")
+    ],
+    max_retiring: Annotated[int, typer.Option(min=1, help="How many orphans are retired at once.")] = 5,
     keep_plans: Annotated[int, typer.Option(min=1, help="How many finished plans each workload keeps.")] = 10,
     local: Annotated[bool, typer.Option("--local", help="Serve a control plane on this machine, on loopback.")] = False,
     install: Annotated[bool, typer.Option(help="With --local, apply the CRD and the policies.")] = True,
@@ -81,6 +85,8 @@ def run(
         update_within=update_within,
         keep_plans=keep_plans,
         keep_plans_for=keep_plans_for,
+        orphan_grace=orphan_grace,
+        max_retiring=max_retiring,
     )
     serving = operator.Serving(local, address, port or (0 if local else 9443), namespace, installs=local and install)
     in_cluster = not local and "KUBECONFIG" not in os.environ

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ REQUEST_SECONDS = 35
 WATCH_SECONDS = 600
 
 _JSON = "application/json"
-_METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_METADATA_ONLY = _JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _WRITE = {"fieldManager": names.FIELD_MANAGER}
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=1)
 
@@ -84,12 +85,16 @@ class Cluster:
             yield cls(api)
 
     @property
-    def configuration(self) -> Configuration:
-        configuration: Configuration = self._api.configuration
-        return configuration
+    def server(self) -> str:
+        return str(self._api.configuration.host)
+
+    @property
+    def tls(self) -> ssl.SSLContext:
+        context: ssl.SSLContext = self._api.rest_client.ssl_context
+        return context
 
     async def authorization(self) -> str | None:
-        token = (await self.configuration.auth_settings()).get("BearerToken")
+        token = (await self._api.configuration.auth_settings()).get("BearerToken")
         return token["value"] if token else None
 
     @asynccontextmanager
@@ -99,7 +104,7 @@ class Cluster:
         headers = {"Accept": _JSON, "User-Agent": names.NAME} | headers
         if authorization := await self.authorization():
             headers["Authorization"] = authorization
-        url = f"{self.configuration.host}{path}?{urlencode({key: value for key, value in query.items() if value})}"
+        url = f"{self.server}{path}?{urlencode({key: value for key, value in query.items() if value})}"
         try:
             reply = await self._api.call_api(method, url, headers, body, _request_timeout=seconds)
             async with reply.response as response:
@@ -109,7 +114,7 @@ class Cluster:
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or "timed out"
-            raise ApiError(UNREACHABLE, f"no answer from {self.configuration.host}: {cause}") from error
+            raise ApiError(UNREACHABLE, f"no answer from {self.server}: {cause}") from error
 
     @tenacity.retry(
         retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.is_transient),
@@ -136,11 +141,16 @@ class Cluster:
         """Whatever has this object's name now, which may be another object."""
         return await self.get(resources.of_kind(target["kind"]), obj.namespace(target), obj.name(target))
 
+    async def refresh(self, target: Json) -> Json | None:
+        """This very object, if it still exists."""
+        live = await self.reread(target)
+        return live if live and obj.uid(live) == obj.uid(target) else None
+
     async def listing(
         self, resource: Resource, namespace: str, labels: str = "", fields: str = "", *, metadata_only: bool = False
     ) -> Listing:
         query: Json = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
-        headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
+        headers = {"Accept": _METADATA_ONLY.format("List")} if metadata_only else {}
         items: list[Json] = []
         while True:
             page = await self.request("GET", resource.path(namespace), query, headers=headers)
@@ -152,14 +162,27 @@ class Cluster:
     async def find(
         self, resource: Resource, namespace: str, labels: str = "", *, metadata_only: bool = False
     ) -> list[Json]:
-        return (await self.listing(resource, namespace, labels, metadata_only=metadata_only)).items
+        try:
+            return (await self.listing(resource, namespace, labels, metadata_only=metadata_only)).items
+        except ApiError as error:
+            if error.is_missing and resource.is_optional:
+                return []
+            raise
 
     async def watch(
-        self, resource: Resource, namespace: str, since: str, labels: str = "", fields: str = ""
+        self,
+        resource: Resource,
+        namespace: str,
+        since: str,
+        labels: str = "",
+        fields: str = "",
+        *,
+        metadata_only: bool = False,
     ) -> AsyncIterator[Json]:
         query = {"labelSelector": labels, "fieldSelector": fields, "resourceVersion": since, "watch": "true"}
         query |= {"allowWatchBookmarks": "true", "timeoutSeconds": str(WATCH_SECONDS)}
-        async with self._exchange("GET", resource.path(namespace), query, None, {}, WATCH_SECONDS + 30) as response:
+        path, headers = resource.path(namespace), {"Accept": _METADATA_ONLY.format("")} if metadata_only else {}
+        async with self._exchange("GET", path, query, None, headers, WATCH_SECONDS + 30) as response:
             async for line in response.content:
                 event = json.loads(line)
                 if event["type"] == "ERROR":
@@ -178,6 +201,11 @@ class Cluster:
         query = _WRITE | _dry(dry_run) | {"fieldValidation": "Strict"}
         return await self.request("PUT", path_of(target), query, target)
 
+    async def try_update(self, target: Json) -> Json:
+        """A dry run against whatever version is current. A custom resource insists on being told which that is."""
+        live = await self.reread(target) if resources.of_kind(target["kind"]).is_optional else None
+        return await self.update(obj.with_metadata(target, resourceVersion=live and obj.version(live)), dry_run=True)
+
     async def patch(
         self,
         target: Json,
@@ -193,6 +221,21 @@ class Cluster:
         body = changes | {"metadata": changes.get("metadata", {}) | expected}
         headers = {"Content-Type": f"application/{'strategic-' if strategic else ''}merge-patch+json"}
         return await self.request("PATCH", path_of(target, subresource), _WRITE | _dry(dry_run), body, headers)
+
+    async def remove_finalizer(self, target: Json, *, unchanged: bool = False) -> Json:
+        if names.FINALIZER in obj.finalizers(target):
+            async with missing_is_fine():
+                changes = {"metadata": {"finalizers": obj.others_finalizers(target)}}
+                return await self.patch(target, changes, unchanged=unchanged)
+        return target
+
+    async def evict(self, pod: Json) -> None:
+        """Answers 429 while a disruption budget forbids it, with a Retry-After too long to sit out."""
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": obj.name(pod)}}
+        options = {"preconditions": {"uid": obj.uid(pod), "resourceVersion": obj.version(pod)}}
+        path, body = path_of(pod, "eviction"), eviction | {"deleteOptions": options}
+        async with missing_is_fine(), self._slots, self._exchange("POST", path, {}, body, {}, REQUEST_SECONDS):
+            pass
 
     async def delete(
         self, target: Json, *, unchanged: bool = False, orphan: bool = False, dry_run: bool = False

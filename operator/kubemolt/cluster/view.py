@@ -16,14 +16,26 @@ RELIST_SECONDS = 0.5
 
 class View:
     def __init__(
-        self, cluster: Cluster, resource: Resource, namespace: str, *, labels: str = "", name: str = ""
+        self,
+        cluster: Cluster,
+        resource: Resource,
+        namespace: str,
+        *,
+        labels: str = "",
+        name: str = "",
+        outline: Callable[[Json], Json] | None = None,
     ) -> None:
+        """With `outline`, only metadata is read, and only what that function makes of it is kept."""
+        self._metadata_only = outline is not None
+        self._kept = outline or (lambda item: item)
         self._cluster = cluster
         self._resource = resource
         self._namespace = namespace
         self._filters = (labels, f"metadata.name={name}" if name else "")
         self._by_name: dict[str, Json] = {}
         self._version = ""
+        self.removals = 0
+        """Grows whenever an object may have gone."""
 
     @classmethod
     def of(cls, cluster: Cluster, target: Json) -> "View":
@@ -35,9 +47,12 @@ class View:
         return list(self._by_name.values())
 
     async def _list(self) -> None:
-        listing = await self._cluster.listing(self._resource, self._namespace, *self._filters)
-        self._by_name = {obj.name(item): item for item in listing.items}
+        listing = await self._cluster.listing(
+            self._resource, self._namespace, *self._filters, metadata_only=self._metadata_only
+        )
+        self._by_name = {obj.name(item): self._kept(item) for item in listing.items}
         self._version = listing.version
+        self.removals += 1
 
     async def _follow(self, changed: asyncio.Event) -> None:
         while True:
@@ -45,15 +60,17 @@ class View:
                 if not self._version:
                     await self._list()
                     changed.set()
-                async for event in self._cluster.watch(self._resource, self._namespace, self._version, *self._filters):
+                scope = (self._resource, self._namespace, self._version, *self._filters)
+                async for event in self._cluster.watch(*scope, metadata_only=self._metadata_only):
                     item = event["object"]
                     self._version = obj.version(item)
                     if event["type"] == "BOOKMARK":
                         continue
                     if event["type"] == "DELETED":
                         self._by_name.pop(obj.name(item), None)
+                        self.removals += 1
                     else:
-                        self._by_name[obj.name(item)] = item
+                        self._by_name[obj.name(item)] = self._kept(item)
                     changed.set()
             except ApiError:
                 self._version = ""

@@ -7,13 +7,9 @@ from functools import cached_property
 from kubemolt.api import objects as obj
 from kubemolt.api import selectors
 from kubemolt.api.objects import Json, Labels
+from kubemolt.detect.templates import are_same, unbridged_template
 
 _LABEL_FIELD = re.compile(r"metadata\.labels\['(.+)'\]")
-
-
-def unbridged_template(workload: Json) -> Json:
-    template = obj.template(workload)
-    return obj.with_metadata(template, labels=selectors.unbridged(obj.labels(template)))
 
 
 def revision_of(workload: Json) -> str:
@@ -76,11 +72,15 @@ class Change:
     def labels(self) -> Labels:
         return obj.labels(self.template)
 
-    @cached_property
+    @property
     def rolls(self) -> bool:
-        """Whether the pods must restart: more than the selector's labels changed, or they read one that did."""
+        return self.replaces_pods or self.needs_new_pods
+
+    @cached_property
+    def needs_new_pods(self) -> bool:
+        """Whether more than the selector's labels changed, or the pods read one that did."""
         relabelled = obj.with_metadata(self.old_template, labels=self.relabel(obj.labels(self.old_template)))
-        return self.replaces_pods or relabelled != self.template or self.is_read_by(self.old_template)
+        return not are_same(relabelled, self.template) or self.is_read_by(self.old_template)
 
     def relabel(self, labels: Labels, also: set[str] | None = None) -> Labels:
         keys = self.keys | (also or set())
@@ -88,4 +88,4 @@ class Change:
 
     def is_read_by(self, template: Json) -> bool:
         changed = {key for key in self.keys if obj.labels(self.old_template).get(key) != self.labels.get(key)}
-        return bool(_labels_read_at_start(template["spec"], changed))
+        return bool(_labels_read_at_start(template.get("spec") or {}, changed))

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from kubemolt import kinds
+from kubemolt.api import argo, selectors
 from kubemolt.api import objects as obj
-from kubemolt.api import selectors
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json, Labels
 from kubemolt.detect.change import Change
@@ -39,14 +40,19 @@ def move_losing(service: Json, all_moves: list[Move]) -> Move | None:
     hold = Hold.of(service)
     if hold and hold.is_bridged:
         return next((m for m in all_moves if any(selectors.selects(s, m.before) for s in hold.follows)), None)
-    live = obj.selector(service)
+    live = selectors.of_service(service)
     return next(
         (m for m in all_moves if selectors.selects(live, m.before) and not selectors.selects(live, m.after)), None
     )
 
 
+def steered_by(workload: Json, services: list[Json]) -> list[Json]:
+    named = [each for each in services if obj.annotations(each).get(argo.MANAGED_BY) == obj.name(workload)]
+    return named if kinds.of(workload).is_stateful else []
+
+
 def is_ahead(service: Json, change: Change) -> bool:
-    live = obj.selector(service)
+    live = selectors.of_service(service)
     return selectors.selects(live, change.labels) and not selectors.selects(live, obj.labels(change.old_template))
 
 

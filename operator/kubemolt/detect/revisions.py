@@ -7,6 +7,7 @@ from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
 from kubemolt.detect.change import Change
+from kubemolt.detect.templates import unbridged_template
 from kubemolt.kinds.kind import Kind
 
 _CLOSED = "/closed"
@@ -19,6 +20,10 @@ def reservation(workload: Json, *, closed: bool = False) -> str:
 
 def is_closed(replica_set: Json) -> bool:
     return obj.annotations(replica_set).get(names.RESERVED_FOR, "").endswith(_CLOSED)
+
+
+def is_free(replica_set: Json) -> bool:
+    return not obj.controller_uid(replica_set) and names.RESERVED_FOR not in obj.annotations(replica_set)
 
 
 def children_of(workload: Json, replica_sets: list[Json]) -> list[Json]:
@@ -40,6 +45,16 @@ def can_keep_selector(replica_set: Json, labels: Labels) -> bool:
     return selectors.matches(obj.selector(replica_set), labels)
 
 
+def declared_template(kind: Kind, replica_set: Json) -> Json:
+    template = unbridged_template(replica_set)
+    return obj.with_metadata(template, labels=obj.without(obj.labels(template), *kind.controller_labels(replica_set)))
+
+
+def precedence(kind: Kind, replica_set: Json) -> tuple[bool, int]:
+    revision = obj.annotations(replica_set).get(kind.revision_annotation, "")
+    return is_running(replica_set), int(revision) if revision.isdecimal() else 0
+
+
 @dataclass(frozen=True)
 class Revisions:
     kind: Kind
@@ -51,7 +66,7 @@ class Revisions:
         return {key: value for key, value in obj.pod_labels(replica_set).items() if key == self.kind.hash_label}
 
     def declared_labels(self, replica_set: Json) -> Labels:
-        return obj.without(selectors.unbridged(obj.pod_labels(replica_set)), self.kind.hash_label)
+        return obj.labels(declared_template(self.kind, replica_set))
 
     def follows(self, replica_set: Json) -> bool:
         """Whether it takes the new labels now. Old code must not answer to a label that stands for new code."""
@@ -66,7 +81,9 @@ class Revisions:
     def relabelled(self, replica_set: Json) -> Labels:
         # Its own selector may hold keys from before an earlier migration.
         own_keys = selectors.keys(obj.selector(replica_set))
-        return self.change.relabel(self.declared_labels(replica_set), own_keys) | self.hash_of(replica_set)
+        added = self.kind.controller_labels(replica_set)
+        kept = {key: value for key, value in obj.pod_labels(replica_set).items() if key in added}
+        return self.change.relabel(self.declared_labels(replica_set), own_keys) | kept
 
     def pod_labels(self, replica_set: Json) -> Labels:
         """Its template's labels during the migration, bridges aside."""
@@ -93,20 +110,15 @@ class Revisions:
         """History that relabelling makes equal to a later revision. The controller would roll the pods back to it."""
         seen: list[Json] = []
         found = set()
-        for child in sorted(self.children, key=self._precedence, reverse=True):
-            labels = obj.without(self.pod_labels(child), self.kind.hash_label)
-            template = obj.with_metadata(obj.template(child), labels=labels)
+        for child in sorted(self.children, key=lambda each: precedence(self.kind, each), reverse=True):
+            template = declared_template(self.kind, obj.with_pod_labels(child, self.pod_labels(child)))
             if template in seen and not is_running(child):
                 found.add(obj.name(child))
             seen.append(template)
         return found
 
-    def _precedence(self, replica_set: Json) -> tuple[bool, int]:
-        revision = obj.annotations(replica_set).get(self.kind.revision_annotation, "")
-        return is_running(replica_set), int(revision) if revision.isdecimal() else 0
-
     def has_template(self, replica_set: Json, template: Json) -> bool:
-        return obj.with_metadata(obj.template(replica_set), labels=self.declared_labels(replica_set)) == template
+        return declared_template(self.kind, replica_set) == template
 
     @property
     def restarting(self) -> list[Json]:

@@ -12,20 +12,17 @@ from kubemolt.engine.admission import Update
 from kubemolt.engine.context import together
 from kubemolt.planning import services
 
-# Argo Rollouts steers traffic by switching its Services between revisions.
-_ROLLOUT_HASH = "rollouts-pod-template-hash"
-
 
 async def admit_service(cluster: Cluster, update: Update, timer: holds.Timer) -> Json:
     wanted, live = update.wanted, update.live
-    sent, earlier = obj.selector(wanted), holding.current_hold(live)
-    if not selectors.is_valid(sent):
+    sent, serving, earlier = selectors.of_service(wanted), selectors.of_service(live), holding.current_hold(live)
+    if not selectors.is_valid(sent) or services.is_steering(wanted, live):
         return wanted
+    if earlier is None and (sent in ({}, serving) or obj.is_ignored(wanted) or obj.is_ignored(live)):
+        return wanted
+    wanted = services.with_steering_of(live, wanted)
     if earlier is None:
-        is_steered = obj.without(sent, _ROLLOUT_HASH) == obj.without(obj.selector(live), _ROLLOUT_HASH)
-        if not sent or is_steered or obj.is_ignored(wanted) or obj.is_ignored(live):
-            return wanted
-        hold = Hold(declared=sent, serving=obj.selector(live), since=obj.now(), manager=update.manager)
+        hold = Hold(declared=sent, serving=serving, since=obj.now(), manager=update.manager)
     else:
         is_noop = obj.as_manifest(wanted) == obj.as_manifest(live)
         hold = services.redeclared(

@@ -1,15 +1,18 @@
 """The mutating pass over an update to a workload. It changes nothing but the update."""
 
 from kubemolt import kinds
+from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
-from kubemolt.api import selectors
 from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.objects import Json
 from kubemolt.cluster.client import Cluster
+from kubemolt.detect import borrowing
 from kubemolt.detect.change import Change
-from kubemolt.detect.revisions import Revisions
+from kubemolt.detect.revisions import Revisions, declared_template
+from kubemolt.detect.templates import are_same, unbridged_template
 from kubemolt.engine import survey
 from kubemolt.engine.admission import TRY_AGAIN, Refused, Update
+from kubemolt.engine.context import together
 from kubemolt.planning import masking
 
 
@@ -17,25 +20,41 @@ async def admit_workload(cluster: Cluster, update: Update) -> Json:
     wanted, live = masking.without_marker(update.wanted), update.live
     if obj.is_ignored(wanted) or obj.is_ignored(live) or (obj.is_deleting(live) and not obj.is_frozen(live)):
         return wanted
-    if obj.selector(wanted) != obj.selector(live):
-        return masking.mask(wanted, live) if obj.selector(wanted) else wanted
+    if _source_of_selector(wanted) != _source_of_selector(live):
+        await _require_same_selector(cluster, wanted, live)
+    elif obj.selector(wanted) != obj.selector(live):
+        return masking.mask(wanted, live)
     if (awaiting := Awaiting.of(live)) and masking.is_awaited(wanted, live, awaiting, update.username):
-        if awaiting.expired:
-            raise Refused(f"kubemolt is restoring {obj.title(live)}. Try again in a moment", TRY_AGAIN)
+        if awaiting.expired or obj.labels(live).keys() & {names.PAUSED, names.SWAPPING}:
+            raise Refused(f"kubemolt is replacing {obj.title(live)}. Try again in a moment", TRY_AGAIN)
         return masking.land(wanted, live, awaiting)
-    if not selectors.matches(obj.selector(live), obj.pod_labels(wanted)):
+    if obj.pod_labels(wanted) and not selectors.matches(obj.selector(live), obj.pod_labels(wanted)):
         wanted = await _going_back(cluster, wanted, live)
     # A PUT drops the bridges, which would start another rollout of pods that no Service selects.
-    return masking.with_bridges_of(live, wanted)
+    return masking.with_pause_of(live, masking.with_bridges_of(live, wanted))
+
+
+def _source_of_selector(workload: Json) -> tuple[bool, str | None]:
+    return bool(obj.selector(workload)), kinds.of(workload).lender(workload)
+
+
+async def _require_same_selector(cluster: Cluster, wanted: Json, live: Json) -> None:
+    """A Rollout may begin or cease to borrow from a Deployment, so long as that releases no ReplicaSet."""
+    lenders = await together(survey.lender(cluster, each) for each in (live, wanted))
+    old, new = map(borrowing.selector_of, (live, wanted), lenders)
+    if old and new and old != new and await survey.children(cluster, live):
+        raise Refused(
+            f"This update changes where {obj.title(live)} takes its selector or template from, and the selector too "
+            f"({selectors.describe(old)} -> {selectors.describe(new)}), which would strand its ReplicaSets. "
+            "Change the selector in one release, and spec.workloadRef in another"
+        )
 
 
 async def _going_back(cluster: Cluster, wanted: Json, live: Json) -> Json:
     """`kubectl rollout undo` to a revision that is still draining brings its old labels, which need translating."""
-    change = Change.of(live, obj.selector(live), obj.template(live))
-    revisions = Revisions(kinds.of(live), change, await survey.children(cluster, live))
-    template = Change.of(live, {}, obj.template(wanted)).template
+    kind, change = kinds.of(live), Change.of(live, obj.selector(live), obj.template(live))
+    revisions = Revisions(kind, change, await survey.children(cluster, live))
     for child in revisions.children:
-        if revisions.has_template(child, template):
-            labels = obj.without(revisions.relabelled(child), revisions.kind.hash_label)
-            return obj.with_pod_labels(wanted, labels)
+        if are_same(declared_template(kind, child), unbridged_template(wanted)):
+            return obj.with_pod_labels(wanted, obj.without(revisions.relabelled(child), *kind.controller_labels(child)))
     return wanted

@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import TypeVar
 
 from kubemolt.api import names
 from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
 from kubemolt.api.resources import NAMESPACES
 from kubemolt.cluster.client import Cluster
 from kubemolt.detect.holds import Timer
+from kubemolt.engine.inventories import Inventories
 
 T = TypeVar("T")
 
@@ -35,18 +36,29 @@ class HoldTimers:
 class Settings:
     identity: str
     """Names this process in leases. A restart under the same name resumes its plans at once."""
-    service_hold: timedelta = timedelta(seconds=30)
-    answer_within: timedelta = timedelta(seconds=25)
+    service_hold: timedelta
+    answer_within: timedelta
     """How long a request is kept in admission. The API server allows a webhook 30 s."""
-    keep_plans: int = 10
+    keep_plans: int
     """How many finished plans each workload keeps."""
-    keep_plans_for: timedelta = timedelta(days=30)
-    update_within: timedelta = timedelta(seconds=10)
+    keep_plans_for: timedelta
+    update_within: timedelta
     """How long an admitted update may take to land before the migration is undone."""
+    orphan_grace: timedelta
+    """How long an orphan must stand beyond doubt before it is retired without approval."""
+    max_retiring: int
 
-    @cached_property
-    def hold_timers(self) -> HoldTimers:
-        return HoldTimers(self.service_hold)
+
+class Context:
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self.cluster = cluster
+        self.settings = settings
+        self.hold_timers = HoldTimers(settings.service_hold)
+        self.inventories = Inventories(cluster)
+
+    def holder(self, stored: Json) -> str:
+        """How this process signs the leases that it takes for a plan."""
+        return f"{self.settings.identity}/{obj.uid(stored)}"
 
 
 async def mode_of(cluster: Cluster, namespace: str) -> str | None:

@@ -1,6 +1,5 @@
 """Hands the fields that kubemolt wrote back to their owners."""
 
-from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
@@ -14,8 +13,8 @@ async def disclaim(cluster: Cluster, written: Json, owners: list[Json]) -> Json:
             changes = {"metadata": {"managedFields": ownership.restoring(written, owners)}}
             return await cluster.patch(written, changes, unchanged=True)
         except ApiError as error:
-            live = await cluster.reread(written) if error.is_conflict else None
-            if live is None or obj.uid(live) != obj.uid(written):
+            live = await cluster.refresh(written) if error.is_conflict else None
+            if live is None:
                 raise
             written = live
     return written

@@ -27,8 +27,7 @@ from kubemolt.engine.record import Record
 from kubemolt.engine.supervisor import Supervisor
 from kubemolt.planning import masking, messages, ownership
 from kubemolt.planning.migration import as_declared
-
-MAX_PLAN_NAME_PREFIX = 200
+from kubemolt.planning.plans import plan_for, plan_name
 
 
 async def heal(supervisor: Supervisor, update: Update) -> None:
@@ -36,7 +35,7 @@ async def heal(supervisor: Supervisor, update: Update) -> None:
     if not update.live or wanted is None or obj.selector(wanted) == obj.selector(update.live):
         raise Refused(f"The annotation {names.MARKER} is kubemolt's own and cannot be stored. Remove it", INVALID)
     try:
-        async with asyncio.timeout(supervisor.settings.answer_within.total_seconds()):
+        async with asyncio.timeout(supervisor.context.settings.answer_within.total_seconds()):
             await _heal(supervisor, update, wanted)
     except TimeoutError:
         raise Refused(
@@ -47,16 +46,16 @@ async def heal(supervisor: Supervisor, update: Update) -> None:
 
 
 async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
-    cluster, namespace, kind = supervisor.cluster, obj.namespace(update.live), kinds.of(wanted)
+    cluster, namespace, kind = supervisor.context.cluster, obj.namespace(update.live), kinds.of(wanted)
     if not update.dry_run:
-        supervisor.settings.hold_timers.restart(namespace)
+        supervisor.context.hold_timers.restart(namespace)
     own = [Right("delete", kind.resource, namespace, obj.name(wanted)), Right("create", kind.resource, namespace)]
     mode, _ = await asyncio.gather(mode_of(cluster, namespace), _require(cluster, update, own))
     if mode is None:
         raise Refused(f"spec.selector is immutable, and namespace {namespace} has not opted in to kubemolt", INVALID)
     plans = await _wait_until_free(cluster, update.live)
-    live = await cluster.reread(update.live)
-    if live is None or obj.uid(live) != obj.uid(update.live) or obj.as_manifest(live) != obj.as_manifest(update.live):
+    live = await cluster.refresh(update.live)
+    if live is None or obj.as_manifest(live) != obj.as_manifest(update.live):
         return
     await _ask_others(cluster, update, wanted)
 
@@ -64,7 +63,7 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
         username=update.username,
         resource_version=obj.version(update.live),
         managed_fields=ownership.of(wanted),
-        paused=bool(as_declared(wanted)["spec"].get("paused")),
+        paused=kind.is_paused(as_declared(wanted)),
         stops_pods_first=kind.stops_pods_first(wanted),
     )
     change = Wanted(obj.selector(wanted), _fields(wanted))
@@ -119,8 +118,8 @@ async def _wait_until_free(cluster: Cluster, workload: Json) -> list[Json]:
 
 async def _ask_others(cluster: Cluster, update: Update, wanted: Json) -> None:
     """Other validating webhooks run beside this one, so their answer would come after the migration."""
-    rest = obj.with_metadata(masking.without_marker(update.wanted), resourceVersion=None)
-    asked = [cluster.create(obj.as_manifest(wanted), dry_run=True), cluster.update(rest, dry_run=True)]
+    rest = masking.without_marker(update.wanted)
+    asked = [cluster.create(obj.as_manifest(wanted), dry_run=True), cluster.try_update(rest)]
     for error in await together(map(refusal, asked)):
         # A full quota is a matter of the migration, and is reported with its plan.
         if error and not error.exceeds_quota:
@@ -138,8 +137,7 @@ def _preview(update: Update, proposal: Proposal, *, approved: bool) -> None:
 
 def _plan_name(live: Json, wanted: Json) -> str:
     """The same for the same change, so a deployer that retries in a loop makes one plan."""
-    suffix = obj.digest(obj.uid(live), obj.template(live), obj.selector(wanted), _fields(wanted))
-    return f"{obj.name(live)[:MAX_PLAN_NAME_PREFIX].rstrip('.')}-{suffix}"
+    return plan_name(live, obj.uid(live), obj.template(live), obj.selector(wanted), _fields(wanted))
 
 
 async def _record_for(cluster: Cluster, live: Json, wanted: Json, plans: list[Json], *, approved: bool) -> Record:
@@ -158,17 +156,8 @@ async def _record_for(cluster: Cluster, live: Json, wanted: Json, plans: list[Js
     running: Json = {"metadata": {"finalizers": [names.FINALIZER]}, "spec": {"approved": True}}
     if existing:
         return Record(cluster, await cluster.patch(existing, running, unchanged=True) if approved else existing)
-    spec = {
-        "target": kinds.of(live).resource.type_meta | {"name": obj.name(live)},
-        "selector": obj.selector(wanted),
-        "approved": approved,
-    }
-    metadata = {"name": name, "namespace": obj.namespace(live), "labels": {names.ORIGIN: names.ADMISSION}}
-    manifest = {
-        "metadata": metadata | (running["metadata"] if approved else {}),
-        "spec": spec | {"fields": _fields(wanted)},
-    }
-    return Record(cluster, await cluster.create(PLANS.type_meta | manifest))
+    spec = {"selector": obj.selector(wanted), "approved": approved, "fields": _fields(wanted)}
+    return Record(cluster, await cluster.create(plan_for(live, name, names.ADMISSION, spec)))
 
 
 def _why_waiting(record: Record) -> str:
@@ -195,7 +184,8 @@ async def _wait_until_replaced(cluster: Cluster, record: Record, live: Json) -> 
 def _side_effects(proposal: Proposal) -> list[str]:
     labels = proposal.migration.change.labels
     declared = {
-        obj.name(s): hold.declared if (hold := Hold.of(s)) else obj.selector(s) for s in proposal.assessment.services
+        obj.name(s): hold.declared if (hold := Hold.of(s)) else selectors.of_service(s)
+        for s in proposal.assessment.services
     }
     behind = sorted(name for name, selector in declared.items() if not selectors.selects(selector, labels))
     return [*([messages.services_behind(behind, proposal.migration)] if behind else []), *proposal.assessment.notes]

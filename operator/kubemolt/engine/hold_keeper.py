@@ -9,12 +9,11 @@ from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import PLANS, PODS, SERVICES
-from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, following
 from kubemolt.detect import holds
 from kubemolt.engine import holding
-from kubemolt.engine.context import Settings, together
+from kubemolt.engine.context import Context, together
 
 BATCH_SECONDS = 0.05
 RETRY_SECONDS = 1
@@ -23,9 +22,9 @@ log = structlog.get_logger()
 
 
 class HoldKeeper:
-    def __init__(self, cluster: Cluster, settings: Settings) -> None:
-        self._cluster = cluster
-        self._timers = settings.hold_timers
+    def __init__(self, context: Context) -> None:
+        self._cluster = context.cluster
+        self._timers = context.hold_timers
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._noticed: set[str] = set()
 

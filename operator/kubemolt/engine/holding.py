@@ -40,7 +40,7 @@ async def write(cluster: Cluster, service: Json, hold: Hold) -> Json:
     while True:
         changes = {
             "metadata": {"annotations": {names.BRIDGE: None} | hold.annotations(), "labels": {names.HELD: hold.label}},
-            "spec": {"selector": obj.replacing(obj.selector(service), hold.serving)},
+            "spec": {"selector": obj.replacing(selectors.of_service(service), hold.serving)},
         }
         service = await disclaim(cluster, await cluster.patch(service, changes, unchanged=True), hold.owners)
         with suppress(TimeoutError):
@@ -87,10 +87,10 @@ async def switch(cluster: Cluster, service: Json, hold: Hold, selector: Labels) 
 def current_hold(service: Json) -> Hold | None:
     """The hold, taking in any change that was made to the selector while kubemolt was down."""
     hold = Hold.of(service)
-    if hold is None or obj.selector(service) == hold.serving:
+    if hold is None or selectors.of_service(service) == hold.serving:
         return hold
     declared = services.declared_by(service, hold, "", is_noop=False)
-    serving = hold.serving if selectors.bridges(obj.selector(service)) else declared
+    serving = hold.serving if selectors.bridges(selectors.of_service(service)) else declared
     return hold.model_copy(
         update={"declared": declared, "serving": serving, "owners": services.selector_owners(service)}
     )
@@ -107,7 +107,9 @@ def decide(service: Json, hold: Hold, found: list[Json], plans: list[Json], time
 
 
 def is_settled(service: Json, hold: Hold) -> bool:
-    in_place = hold == Hold.of(service) and hold.serving == obj.selector(service) and not ownership.is_claimed(service)
+    in_place = (
+        hold == Hold.of(service) and hold.serving == selectors.of_service(service) and not ownership.is_claimed(service)
+    )
     return in_place and hold.serving != hold.declared
 
 
@@ -133,7 +135,7 @@ async def _populate_bridge(cluster: Cluster, service: Json, hold: Hold, found: l
     key = names.bridge_label(obj.name(service))
     misplaced = holds.misplaced(hold, found)
     # Read after the pods: if the bridge still stands, their missing labels were not removed on purpose.
-    if misplaced and (live := await cluster.reread(service)) and obj.selector(live) == hold.serving:
+    if misplaced and (live := await cluster.reread(service)) and selectors.of_service(live) == hold.serving:
         await together(
             pods.label(cluster, [pod], {key: None if key in obj.labels(pod) else "true"}) for pod in misplaced
         )
@@ -152,4 +154,4 @@ async def _helm_went_back(cluster: Cluster, service: Json) -> bool:
     except helm.UnreadableRelease as error:
         log.warning(str(error))
         return False
-    return bool(obj.dig(manifest, "spec", "selector") == obj.selector(service))
+    return bool(obj.dig(manifest, "spec", "selector") == selectors.of_service(service))

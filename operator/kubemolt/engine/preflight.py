@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable
 
-from kubemolt.api import names, resources
+from kubemolt.api import names, resources, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
 from kubemolt.cluster.access import Right
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
+from kubemolt.detect.impact import steered_by
 from kubemolt.detect.revisions import is_running, reservation
 from kubemolt.detect.surroundings import Surroundings
 from kubemolt.engine import pods
@@ -52,7 +53,7 @@ async def preflight(cluster: Cluster, migration: Migration, around: Surroundings
     """The verdict, and the rights over other objects that somebody would need to do the same by hand."""
     namespace = obj.namespace(migration.snapshot.target)
     assessment = assess(migration, around)
-    served = await pods.matching(cluster, namespace, map(obj.selector, assessment.services))
+    served = await pods.matching(cluster, namespace, map(selectors.of_service, assessment.services))
     own = set(map(obj.uid, around.pods))
     others = [pod for pod in served if obj.uid(pod) not in own and obj.is_active(pod)]
     if not assessment.blockers:
@@ -62,7 +63,8 @@ async def preflight(cluster: Cluster, migration: Migration, around: Surroundings
                 assessment.blockers.append(f"{what} would be refused: {error}")
         if not await reservations_hold(cluster, namespace):
             assessment.blockers.append(f"the ValidatingAdmissionPolicy {names.RESERVATION_POLICY} is not installed")
-    rights = [Right("patch", resources.SERVICES, namespace, obj.name(service)) for service in assessment.services]
+    changed = {*map(obj.name, assessment.services), *map(obj.name, steered_by(migration.source, around.services))}
+    rights = [Right("patch", resources.SERVICES, namespace, name) for name in sorted(changed)]
     followers = [
         each.subject for each in migration.snapshot.followers if each.subject["kind"] != resources.SERVICES.kind
     ]
@@ -85,7 +87,7 @@ def _writes(
     for pod in {obj.controller_uid(pod): pod for pod in served}.values():
         writes[f"labelling {obj.title(pod)}"] = _patch(cluster, pod, {"metadata": {"labels": bridges}})
     for service in services:
-        selector = obj.replacing(obj.selector(service), {names.bridge_label(obj.name(service)): "true"})
+        selector = obj.replacing(selectors.of_service(service), {names.bridge_label(obj.name(service)): "true"})
         writes[f"changing {obj.title(service)}"] = _patch(cluster, service, {"spec": {"selector": selector}})
     for follower in migration.snapshot.followers:
         if follower.after:

@@ -1,28 +1,32 @@
 """Turns a wanted selector and template into a stored plan: blocked, waiting for approval or running."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from kubemolt import kinds
+from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
-from kubemolt.api.snapshot import Request, Snapshot
+from kubemolt.api.resources import ROLLOUTS
+from kubemolt.api.snapshot import MAX_STORED_BYTES, Request, Snapshot
 from kubemolt.cluster.access import Right
 from kubemolt.cluster.client import Cluster
-from kubemolt.detect import impact
+from kubemolt.detect import borrowing, impact
+from kubemolt.detect.borrowing import Lender
 from kubemolt.detect.change import revision_of
+from kubemolt.detect.templates import unbridged_template
 from kubemolt.engine import pods, survey
 from kubemolt.engine.context import together
 from kubemolt.engine.preflight import preflight
 from kubemolt.engine.record import Record
+from kubemolt.kinds.kind import available
 from kubemolt.planning import messages, rename
 from kubemolt.planning.assessment import Assessment
 from kubemolt.planning.followers import followers
-from kubemolt.planning.migration import Migration, as_declared, as_recorded
+from kubemolt.planning.migration import Migration, as_declared, as_recorded, state_of
 from kubemolt.planning.steps import steps_of
 
-# etcd takes 1.5 MiB for an object. The snapshot counts twice, as room for it to grow while the plan runs.
-MAX_STORED_BYTES = 1_300_000
 MAX_PODS_NAMED = 100
 
 
@@ -57,10 +61,22 @@ class Proposal:
 
 
 async def propose(
-    cluster: Cluster, live: Json, wanted: Wanted, request: Request | None, *, awaits_request: bool
+    cluster: Cluster,
+    live: Json,
+    wanted: Wanted,
+    request: Request | None,
+    *,
+    awaits_request: bool,
+    lender: Lender | None = None,
 ) -> Proposal:
-    children, owned = await together([survey.children(cluster, live), survey.owned(cluster, live)])
-    declared = as_declared(live)
+    children, owned, borrowers = await together(
+        read(cluster, live) for read in (survey.children, survey.owned, survey.borrowers)
+    )
+    declared, loan = as_declared(live), None
+    if kinds.of(live).lender(live):
+        lender = lender or Lender({}, unbridged_template(await survey.lender(cluster, live) or {}))
+        loan = borrowing.loan(live, children, lender, wanted.selector)
+        wanted = replace(wanted, fields=wanted.fields | {"template": loan.template})
     snapshot = Snapshot(
         original=declared,
         target=declared,
@@ -68,21 +84,56 @@ async def propose(
         awaits_request=awaits_request,
         children=list(map(as_recorded, children)),
         owned=owned,
-        available=obj.dig(live, "status", "availableReplicas", default=0),
+        available=available(live),
+        state=state_of(live),
+        borrowed=loan.borrowed if loan else {},
+        borrowers=sorted(map(obj.name, borrowers)),
         **vars(wanted),
     )
-    around = await survey.surroundings(cluster, Migration(snapshot))
-    snapshot.followers = followers(Migration(snapshot), around)
-    snapshot.ahead = [obj.name(each) for each in around.services if impact.is_ahead(each, Migration(snapshot).change)]
+    migration = Migration(snapshot)
+    around = await survey.surroundings(cluster, migration)
+    snapshot.followers = followers(migration, around)
+    snapshot.ahead = [obj.name(each) for each in around.services if impact.is_ahead(each, migration.change)]
     if wanted.new_name:
         snapshot.pace = rename.pace(live, around.budgets)
-    migration, encoded = Migration(snapshot), snapshot.encode()
+    encoded = snapshot.encode()
     assessment, rights = await preflight(cluster, migration, around)
+    if loan:
+        assessment.concerns += loan.concerns
+        if not (loan.has_arrived or request):
+            assessment.blockers.append("its Deployment's pod labels do not match the new selector: change those first")
+    for rollout in borrowers:
+        rights += await _include(cluster, migration, rollout, assessment)
+    # The snapshot counts twice, as room for it to grow while the plan runs.
     if (size := 2 * len(encoded) + len(json.dumps(wanted.fields))) > MAX_STORED_BYTES:
         assessment.blockers.append(f"its plan would take {size:,} bytes, and the limit is {MAX_STORED_BYTES:,}")
         encoded = ""
     restarting = [pod for child in migration.revisions.restarting for pod in pods.owned_by(child, around.pods)]
     return Proposal(migration, assessment, rights, sorted(map(obj.name, filter(obj.is_active, restarting))), encoded)
+
+
+async def propose_following(cluster: Cluster, migration: Migration, rollout: Json) -> Proposal:
+    """For a Rollout that borrows the selector which this migration changes."""
+    change = migration.change
+    wanted, lender = Wanted(change.selector, {}), Lender(change.old_selector, change.template)
+    return await propose(cluster, rollout, wanted, migration.snapshot.request, awaits_request=False, lender=lender)
+
+
+async def _include(cluster: Cluster, migration: Migration, rollout: Json, assessment: Assessment) -> list[Right]:
+    """Add what the migration means for a Rollout that borrows from its target, and return the rights for that."""
+    namespace, name = obj.namespace(rollout), obj.name(rollout)
+    rights = [Right("patch", ROLLOUTS, namespace, name)]
+    if obj.is_ignored(rollout):
+        assessment.blockers.append(f"{obj.title(rollout)} takes its template from it, and is annotated {names.IGNORE}")
+    if obj.selector(rollout) or migration.is_rename:
+        return rights
+    own = await propose_following(cluster, migration, rollout)
+    assessment.blockers += [
+        f"{obj.title(rollout)} borrows its selector, and {each}" for each in own.assessment.blockers
+    ]
+    assessment.concerns += [each for each in own.assessment.concerns if each not in assessment.concerns]
+    assessment.notes += [each for each in own.assessment.notes if each not in assessment.notes]
+    return [*rights, Right("delete", ROLLOUTS, namespace, name), Right("create", ROLLOUTS, namespace), *own.rights]
 
 
 async def store(record: Record, proposal: Proposal, *, approved: bool) -> None:
@@ -101,6 +152,4 @@ async def store(record: Record, proposal: Proposal, *, approved: bool) -> None:
         message = messages.needs_approval(record.plan, proposal.assessment.concerns)
         await record.report(Phase.AWAITING_APPROVAL, "AwaitingApproval", message, unchanged=True)
     else:
-        status.started_at = obj.now()
-        message = f"Migrating {obj.title(migration.source)}: {status.change}"
-        await record.report(Phase.RUNNING, "Started", message, unchanged=True)
+        await record.start("Started", f"Migrating {obj.title(migration.source)}: {status.change}")

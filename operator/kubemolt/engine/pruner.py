@@ -10,9 +10,8 @@ import structlog
 from kubemolt.api import objects as obj
 from kubemolt.api import plan
 from kubemolt.api.objects import Json
-from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
-from kubemolt.engine.context import Settings, mode_of
+from kubemolt.engine.context import Context, mode_of
 
 BATCH_SECONDS = 1
 
@@ -20,9 +19,9 @@ log = structlog.get_logger()
 
 
 class Pruner:
-    def __init__(self, cluster: Cluster, settings: Settings) -> None:
-        self._cluster = cluster
-        self._settings = settings
+    def __init__(self, context: Context) -> None:
+        self._cluster = context.cluster
+        self._settings = context.settings
         self._finished: defaultdict[tuple[str, str], dict[str, tuple[datetime, Json]]] = defaultdict(dict)
         self._news = asyncio.Event()
 

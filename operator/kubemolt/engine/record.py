@@ -5,10 +5,11 @@ import structlog
 from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.plan import Phase
+from kubemolt.api.plan import Phase, Step
 from kubemolt.cluster import events
-from kubemolt.cluster.client import Cluster, missing_is_fine
+from kubemolt.cluster.client import Cluster
 from kubemolt.planning.conditions import conditions
+from kubemolt.planning.messages import UNDO_ASKED
 
 log = structlog.get_logger()
 
@@ -61,6 +62,21 @@ class Record:
         if is_news and not quiet:
             await self.announce(phase if not stalled else "Stalled", message, warning=stalled or phase not in _WELL)
 
+    async def start(self, reason: str, message: str) -> None:
+        """This fails if the plan changed since it was read."""
+        await self.protect()
+        self.status.started_at = obj.now()
+        await self.report(Phase.RUNNING, reason, message, unchanged=True)
+
+    async def start_undoing(self, steps: list[Step]) -> None:
+        self.status.undo_cause, self.status.undo_steps = UNDO_ASKED, steps
+        await self.start("Undoing", f"Undoing the plan, because {UNDO_ASKED}")
+
+    async def refuse_undoing(self, cause: str) -> None:
+        message = f"The plan is not undone: {cause}"
+        await self.report(Phase.SUCCEEDED, "UndoRefused", message, unchanged=True)
+        await self.announce("UndoRefused", message, warning=True)
+
     async def announce(self, reason: str, message: str, *, warning: bool) -> None:
         (log.warning if warning else log.info)(message, reason=reason, plan=self.name)
         await events.post(self._cluster, self.plan, reason, message, warning=warning)
@@ -72,10 +88,7 @@ class Record:
             self.plan = await self._cluster.patch(self.plan, changes, unchanged=True)
 
     async def unprotect(self) -> None:
-        if names.FINALIZER in (current := obj.finalizers(self.plan)):
-            changes = {"metadata": {"finalizers": [each for each in current if each != names.FINALIZER]}}
-            async with missing_is_fine():
-                self.plan = await self._cluster.patch(self.plan, changes, unchanged=True)
+        self.plan = await self._cluster.remove_finalizer(self.plan, unchanged=True)
 
 
 _WELL = (Phase.RUNNING, Phase.SUCCEEDED, Phase.SUPERSEDED)

@@ -3,8 +3,6 @@
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
-from kubemolt.cluster.client import missing_is_fine
-from kubemolt.cluster.view import View, until
 from kubemolt.engine import pods
 from kubemolt.engine.run import Run
 
@@ -39,14 +37,11 @@ async def wait_until_pods_are_seen(run: Run, replica_set: Json) -> None:
 async def remove(run: Run, replica_set: Json) -> None:
     """Delete a ReplicaSet that has no pods, and wait until its name is free."""
     if obj.is_deleting(replica_set):
-        others = [each for each in obj.finalizers(replica_set) if each != names.FINALIZER]
-        async with missing_is_fine():
-            await run.cluster.patch(replica_set, {"metadata": {"finalizers": others}})
+        await run.cluster.remove_finalizer(replica_set)
     else:
         await run.cluster.delete(replica_set, unchanged=True)
-    if set(obj.finalizers(replica_set)) - {names.FINALIZER}:
-        view = View.of(run.cluster, replica_set)
-        await until(lambda: obj.uid(replica_set) not in map(obj.uid, view.items), view)
+    if obj.others_finalizers(replica_set):
+        await run.wait_until_gone(replica_set)
 
 
 async def relabel(run: Run, live: Json, wanted: Json) -> Json:

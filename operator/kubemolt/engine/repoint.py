@@ -14,8 +14,8 @@ def _parked(follower: Follower) -> Json:
 
 
 async def _point(run: Run, follower: Follower, value: Json) -> None:
-    live = await run.cluster.reread(follower.subject)
-    if live is None or obj.uid(live) != obj.uid(follower.subject):
+    live = await run.cluster.refresh(follower.subject)
+    if live is None:
         return
     current = live["spec"].get(follower.field)
     ours = [follower.before, follower.after, *([_parked(follower)] if "name" in follower.before else [])]

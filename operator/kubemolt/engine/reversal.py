@@ -2,18 +2,16 @@
 
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.plan import Phase
 from kubemolt.api.snapshot import Snapshot
 from kubemolt.cluster.client import Cluster
-from kubemolt.detect.change import unbridged_template
+from kubemolt.detect.templates import has_template
 from kubemolt.engine.context import mode_of
 from kubemolt.engine.proposal import Wanted, propose
 from kubemolt.engine.record import Record
 from kubemolt.planning.migration import Migration
 from kubemolt.planning.steps import steps_of
 
-ASKED = "spec.undo was set"
-_READ_AFRESH = ("target", "children", "owned", "pace", "replicas", "available", "awaits_request")
+_READ_AFRESH = ("target", "children", "owned", "pace", "replicas", "available", "awaits_request", "state", "borrowers")
 
 
 async def begin_reversal(cluster: Cluster, record: Record) -> None:
@@ -22,6 +20,8 @@ async def begin_reversal(cluster: Cluster, record: Record) -> None:
     live = await cluster.reread(Migration(snapshot).destination) if snapshot else None
     if snapshot is None:
         obstacles = "the plan changed nothing"
+    elif snapshot.borrowed:
+        obstacles = f"{obj.title(snapshot.original)} takes its labels from a Deployment: change those back first"
     elif await mode_of(cluster, obj.namespace(record.plan)) is None:
         obstacles = "the namespace has not opted in"
     elif live is None or obj.is_ignored(live) or not _is_as_left(live, Migration(snapshot)):
@@ -37,9 +37,7 @@ async def begin_reversal(cluster: Cluster, record: Record) -> None:
         if unapproved := sorted(set(proposal.touches) - set(status.touches)):
             obstacles = obstacles or f"it would now change {', '.join(unapproved)} too: write a plan for the way back"
     if obstacles or snapshot is None:
-        message = f"The plan is not undone: {obstacles}"
-        await record.report(Phase.SUCCEEDED, "UndoRefused", message, unchanged=True)
-        await record.announce("UndoRefused", message, warning=True)
+        await record.refuse_undoing(obstacles)
         return
     fresh = proposal.migration.snapshot
     carried = {key: getattr(fresh, key) for key in _READ_AFRESH}
@@ -48,15 +46,12 @@ async def begin_reversal(cluster: Cluster, record: Record) -> None:
     exchanged = [each.model_copy(update={"before": each.after, "after": each.before}) for each in since]
     carried["followers"] = snapshot.followers + exchanged
     backward = Migration(snapshot.model_copy(update=carried), undoing=True)
-    await record.protect()
-    status.snapshot, status.started_at = backward.snapshot.encode(), obj.now()
-    status.undo_cause, status.pod_labels = ASKED, backward.change.labels
-    status.undo_steps = steps_of(backward, status.services)
-    await record.report(Phase.RUNNING, "Undoing", f"Undoing the plan, because {ASKED}", unchanged=True)
+    status.snapshot, status.pod_labels = backward.snapshot.encode(), backward.change.labels
+    await record.start_undoing(steps_of(backward, status.services))
 
 
 def _is_as_left(live: Json, migration: Migration) -> bool:
-    is_same = (obj.selector(live), unbridged_template(live)) == (migration.change.selector, migration.change.template)
+    is_same = obj.selector(live) == migration.change.selector and has_template(live, migration.change.template)
     return (
         is_same
         and not obj.is_deleting(live)

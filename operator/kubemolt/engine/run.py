@@ -10,9 +10,8 @@ from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.api.snapshot import Snapshot
-from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.view import View, until
-from kubemolt.engine.context import Settings
+from kubemolt.engine.context import Context
 from kubemolt.engine.record import Record
 from kubemolt.planning.migration import Migration
 
@@ -35,23 +34,16 @@ class Undo(Exception):
     pass
 
 
-class Run:
-    def __init__(
-        self, cluster: Cluster, settings: Settings, record: Record, answered: asyncio.Future[bool] | None
-    ) -> None:
-        self.cluster = cluster
-        self.settings = settings
+class Execution:
+    """One process's go at a running plan, of any strategy."""
+
+    def __init__(self, context: Context, record: Record) -> None:
+        self.context = context
+        self.cluster = context.cluster
         self.record = record
-        self.answered = answered
-        """Whether this process admitted the update that the plan was made for."""
-        self.migration = Migration(Snapshot.decode(record.status.snapshot or ""), bool(record.status.undo_steps))
         # A plan that is resumed late first gets to see whether its work is done.
         started = record.status.started_at or obj.now()
         self._deadline = max(started + self.timeout, obj.now() + min(self.timeout, RESUME_GRACE))
-
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.migration.snapshot
 
     @property
     def namespace(self) -> str:
@@ -65,12 +57,47 @@ class Run:
     def seconds_left(self) -> float:
         return (self._deadline - obj.now()).total_seconds()
 
-    async def remember(self, **changes: Any) -> None:
-        """Store what the next write would make unrecoverable."""
+    async def wait_on(self, watched: Json, condition: Callable[[Json], object]) -> Json:
+        """Wait until this very object meets the condition, and return it as it is then."""
+        view = View.of(self.cluster, watched)
+
+        def same() -> list[Json]:
+            return [item for item in view.items if obj.uid(item) == obj.uid(watched)]
+
+        await until(lambda: not same() or condition(same()[0]), view)
+        if not same():
+            raise Changed(f"{obj.title(watched)} was deleted")
+        return same()[0]
+
+    async def wait_until_gone(self, watched: Json) -> None:
+        view = View.of(self.cluster, watched)
+        await until(lambda: obj.uid(watched) not in map(obj.uid, view.items), view)
+
+    async def stall(self, reason: str, message: str) -> None:
+        await self.record.report(Phase.RUNNING, reason, message, stalled=True)
+
+
+class Run(Execution):
+    def __init__(self, context: Context, record: Record, answered: asyncio.Future[bool] | None) -> None:
+        super().__init__(context, record)
+        self.answered = answered
+        """Whether this process admitted the update that the plan was made for."""
+        self.migration = Migration(Snapshot.decode(record.status.snapshot or ""), bool(record.status.undo_steps))
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.migration.snapshot
+
+    def note(self, **changes: Any) -> None:
+        """Change the snapshot, as of the next write of the status."""
         snapshot = self.snapshot.model_copy(update=changes)
         if snapshot != self.snapshot:
             self.record.status.snapshot = snapshot.encode()
             self.migration = Migration(snapshot, self.migration.undoing)
+
+    async def remember(self, **changes: Any) -> None:
+        """Store what the next write would make unrecoverable."""
+        self.note(**changes)
         await self.record.save()
 
     async def target(self) -> Json:
@@ -91,18 +118,3 @@ class Run:
 
     def target_gone(self) -> Overtaken:
         return Overtaken(f"{obj.title(self.snapshot.target)} was deleted or replaced by somebody else")
-
-    async def wait_on(self, watched: Json, condition: Callable[[Json], object]) -> Json:
-        """Wait until this very object meets the condition, and return it as it is then."""
-        view = View.of(self.cluster, watched)
-
-        def same() -> list[Json]:
-            return [item for item in view.items if obj.uid(item) == obj.uid(watched)]
-
-        await until(lambda: not same() or condition(same()[0]), view)
-        if not same():
-            raise Changed(f"{obj.title(watched)} was deleted")
-        return same()[0]
-
-    async def stall(self, reason: str, message: str) -> None:
-        await self.record.report(Phase.RUNNING, reason, message, stalled=True)

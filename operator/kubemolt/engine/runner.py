@@ -2,25 +2,21 @@
 
 import asyncio
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
 import tenacity
 
-from kubemolt.api import names
 from kubemolt.api import objects as obj
-from kubemolt.api.plan import MOVING, Phase, Step, StepName
-from kubemolt.cluster.client import missing_is_fine
+from kubemolt.api import plan
+from kubemolt.api.plan import Phase, Step, StepName
 from kubemolt.cluster.errors import ApiError
-from kubemolt.engine import repoint, steps, survey
 from kubemolt.engine.context import is_going
-from kubemolt.engine.reversal import ASKED
-from kubemolt.engine.run import Changed, Overtaken, Recreated, Run, Undo
-from kubemolt.engine.steps import bridge, freeze
+from kubemolt.engine.run import Changed, Execution, Overtaken, Recreated, Undo
 from kubemolt.planning import messages
-from kubemolt.planning.migration import Migration
-from kubemolt.planning.steps import steps_of
 
 ATTEMPTS_BEFORE_STALLING = 10
 # An API server that has just started refuses everything until it has loaded its RBAC rules.
@@ -28,9 +24,13 @@ REFUSAL_SECONDS = 3
 # These only wait, and the next plan does whatever they leave.
 YIELDING = (StepName.AWAIT_UPDATE, StepName.DRAIN, StepName.AWAIT_SERVICES)
 
-REVERSIBLE = (*MOVING, StepName.AWAIT_SERVICES)
-
 log = structlog.get_logger()
+
+
+@dataclass
+class Interruptions:
+    successor: asyncio.Future[str] = field(default_factory=asyncio.Future)
+    undo_asked: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
 class Superseded(Exception):
@@ -44,79 +44,86 @@ def _may_pass(error: BaseException) -> bool:
     return isinstance(error, Changed)
 
 
-class Runner:
-    def __init__(self, run: Run, successor: asyncio.Future[str], undo_asked: asyncio.Future[None]) -> None:
-        self._run = run
-        self._successor = successor
-        self._undo_asked = undo_asked
+class Runner(ABC):
+    def __init__(self, execution: Execution, interruptions: Interruptions) -> None:
+        self._execution = execution
+        self._record = execution.record
+        self._interruptions = interruptions
+
+    @abstractmethod
+    async def _perform(self, name: StepName) -> None: ...
+
+    @abstractmethod
+    def _may_undo(self) -> bool:
+        """Whether a refusal or the deadline undoes the plan now. Otherwise it stalls."""
+
+    @abstractmethod
+    def _is_reversible(self, name: StepName) -> bool:
+        """Whether a request to undo the plan cuts this step short."""
+
+    @abstractmethod
+    def _turn_back(self, cause: str) -> list[Step]:
+        """The steps that undo the plan from here."""
+
+    @abstractmethod
+    def _outcome(self) -> tuple[str, str]:
+        """The reason and the message of success."""
+
+    @abstractmethod
+    async def make_way(self) -> None:
+        """Do what the plan that takes over would not."""
+
+    @abstractmethod
+    async def leave(self) -> None:
+        """Let go of a target that somebody else has deleted or changed."""
 
     async def finish(self) -> None:
-        run = self._run
+        record = self._record
         try:
-            while step := next((each for each in run.record.status.current_steps if not each.finished_at), None):
+            while step := record.status.next_step:
                 await self._take(step)
         except Superseded as successor:
-            await self._persist(repoint.repoint)
-            await run.record.report(Phase.SUPERSEDED, "Superseded", f"MigrationPlan {successor} took over")
+            await self._persist(self.make_way)
+            await record.report(Phase.SUPERSEDED, "Superseded", f"MigrationPlan {successor} took over")
         except Overtaken as cause:
-            await self._persist(leave)
-            await run.record.report(Phase.SUPERSEDED, "TargetChanged", str(cause))
-        else:
-            await self._report_progress()
-
-    @property
-    def _may_undo(self) -> bool:
-        """Once a client has been told that its update succeeded, only that client may take it back."""
-        status = self._run.record.status
-        snapshot = self._run.snapshot
-        # After Replace, the retry of a deployer whose update needed approval passes without a trace.
-        last = (
-            [StepName.AWAIT_UPDATE] if snapshot.awaits_request else [StepName.REPLACE] if snapshot.request else MOVING
-        )
-        return not status.undo_steps and status.has_yet_to(*last)
+            await self._persist(self.leave)
+            await record.report(Phase.SUPERSEDED, "TargetChanged", str(cause))
 
     async def _take(self, step: Step) -> None:
-        run, status = self._run, self._run.record.status
-        has_deadline = self._may_undo and step.name != StepName.AWAIT_UPDATE
+        execution = self._execution
+        has_deadline = self._may_undo() and step.name != StepName.AWAIT_UPDATE
         try:
-            async with asyncio.timeout(run.seconds_left if has_deadline else None):
+            async with asyncio.timeout(execution.seconds_left if has_deadline else None):
                 await self._unless_interrupted(step.name)
             step.finished_at = obj.now()
             log.debug("step finished", step=step.name)
         except Recreated:
-            for each in status.current_steps:
+            for each in self._record.status.current_steps:
                 each.finished_at = None
         except TimeoutError:
-            await self._begin_undo(f"step {step.name} did not finish within {run.timeout.total_seconds():g} s")
+            await self._begin_undo(f"step {step.name} did not finish within {execution.timeout.total_seconds():g} s")
         except Undo as cause:
             await self._begin_undo(str(cause))
-        await self._persist(lambda _: self._report_progress())
+        await self._persist(self._report_progress)
 
     async def _report_progress(self) -> None:
-        run, status = self._run, self._run.record.status
-        title = obj.title(run.snapshot.original)
-        if step := next((each for each in status.current_steps if not each.finished_at), None):
-            await run.record.report(Phase.RUNNING, "Undoing" if status.undo_steps else step.name, step.description)
+        record, status = self._record, self._record.status
+        if step := status.next_step:
+            await record.report(Phase.RUNNING, "Undoing" if status.undo_steps else step.name, step.description)
         elif status.undo_steps:
-            await run.record.report(
-                Phase.ROLLED_BACK, "RolledBack", f"{title} is restored, because {status.undo_cause}"
-            )
+            message = f"{obj.title(plan.target_of(record.plan))} is restored, because {status.undo_cause}"
+            await record.report(Phase.ROLLED_BACK, "RolledBack", message)
         else:
-            done = (
-                f"is now {obj.title(run.migration.destination)}" if run.migration.is_rename else "has its new selector"
-            )
-            await run.record.report(Phase.SUCCEEDED, "Migrated", f"{title} {done}")
+            await record.report(Phase.SUCCEEDED, *self._outcome())
 
     async def _begin_undo(self, cause: str) -> None:
-        run, status = self._run, self._run.record.status
-        run.migration = Migration(run.snapshot, undoing=True)
-        status.undo_cause, status.pod_labels = cause, run.migration.change.labels
-        status.undo_steps = steps_of(run.migration, status.services)
-        await run.record.announce("Undoing", f"Undoing the plan, because {cause}", warning=True)
+        status = self._record.status
+        status.undo_cause, status.undo_steps = cause, self._turn_back(cause)
+        await self._record.announce("Undoing", f"Undoing the plan, because {cause}", warning=True)
 
-    async def _persist(self, work: Callable[[Run], Awaitable[None]]) -> None:
+    async def _persist(self, work: Callable[[], Awaitable[None]], *, is_step: bool = False) -> None:
         """Run until it works. A refusal undoes the plan where that is possible, and stalls it where it is not."""
-        run = self._run
+        execution = self._execution
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type((ApiError, Changed)),
             wait=tenacity.wait_random_exponential(multiplier=0.01, max=3),
@@ -125,30 +132,31 @@ class Runner:
         async for attempt in retrying:
             with attempt:
                 try:
-                    await work(run)
+                    await work()
                 except (ApiError, Changed) as error:
                     log.debug("step failed", cause=str(error))
-                    if work is not leave and await is_going(run.cluster, run.namespace):
-                        raise Overtaken(f"namespace {run.namespace} is being deleted") from error
+                    if work != self.leave and await is_going(execution.cluster, execution.namespace):
+                        raise Overtaken(f"namespace {execution.namespace} is being deleted") from error
                     if _may_pass(error):
                         refused_since = None
                     elif refused_since is None:
                         refused_since = time.monotonic()
                     is_final = refused_since is not None and time.monotonic() - refused_since >= REFUSAL_SECONDS
-                    if is_final and self._may_undo and work in steps.BY_NAME.values():
+                    if is_final and is_step and self._may_undo():
                         raise Undo(f"a write was refused: {error}") from error
                     if attempt.retry_state.attempt_number >= ATTEMPTS_BEFORE_STALLING:
-                        await run.stall("Retrying", f"{error}. See: {messages.describe_command(run.record.plan)}")
+                        message = f"{error}. See: {messages.describe_command(self._record.plan)}"
+                        await execution.stall("Retrying", message)
                     raise
 
     async def _unless_interrupted(self, name: StepName) -> None:
-        run = self._run
-        task = asyncio.create_task(self._persist(steps.BY_NAME[name]))
+        successor, undo_asked = self._interruptions.successor, self._interruptions.undo_asked
+        task = asyncio.create_task(self._persist(lambda: self._perform(name), is_step=True))
         awaited: list[asyncio.Future[Any]] = [task]
         if name in YIELDING:
-            awaited.append(self._successor)
-        if name in REVERSIBLE and not run.migration.undoing:
-            awaited.append(self._undo_asked)
+            awaited.append(successor)
+        if self._is_reversible(name) and not self._record.status.undo_steps:
+            awaited.append(undo_asked)
         try:
             done, _ = await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -156,25 +164,6 @@ class Runner:
             await asyncio.wait([task])
         if task in done:
             return task.result()
-        if self._successor in done:
-            raise Superseded(self._successor.result())
-        await run.remember(awaits_request=False)
-        raise Undo(ASKED)
-
-
-async def leave(run: Run) -> None:
-    """Let go of a workload that somebody else has deleted or changed."""
-    cluster, target = run.cluster, run.snapshot.target
-    live = await cluster.reread(target)
-    if await is_going(cluster, run.namespace):
-        for held in (*filter(None, [live]), *await survey.children(cluster, target)):
-            if names.FINALIZER in obj.finalizers(held):
-                async with missing_is_fine():
-                    others = [each for each in obj.finalizers(held) if each != names.FINALIZER]
-                    await cluster.patch(held, {"metadata": {"finalizers": others}})
-        return
-    await freeze.thaw(run, live)
-    if run.migration.is_rename:
-        await repoint.repoint(run)
-    if live is None or obj.is_deleting(live):
-        await bridge.forget_services(run)
+        if successor in done:
+            raise Superseded(successor.result())
+        raise Undo(messages.UNDO_ASKED)

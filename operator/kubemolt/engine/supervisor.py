@@ -1,4 +1,4 @@
-"""Keeps one task on each unfinished plan, and one running plan on each workload."""
+"""Keeps one task on each unfinished plan."""
 
 import asyncio
 from contextlib import suppress
@@ -11,18 +11,19 @@ from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase, StepName
-from kubemolt.api.resources import PLANS
-from kubemolt.api.snapshot import Snapshot
 from kubemolt.cluster import lease
-from kubemolt.cluster.client import Cluster, missing_is_fine
 from kubemolt.cluster.errors import ApiError
-from kubemolt.cluster.view import View, until
-from kubemolt.engine.context import Settings, is_going
+from kubemolt.engine.approval import blocking
+from kubemolt.engine.context import Context, is_going
+from kubemolt.engine.migrating import MigrationRunner
 from kubemolt.engine.record import Record
+from kubemolt.engine.retiring import SCALING_LEASE, RetirementRunner
 from kubemolt.engine.reversal import begin_reversal
 from kubemolt.engine.review import review
-from kubemolt.engine.run import Run
-from kubemolt.engine.runner import Runner, leave
+from kubemolt.engine.review_orphan import begin_restoring, review_orphan
+from kubemolt.engine.run import Execution, Run
+from kubemolt.engine.runner import Interruptions, Runner
+from kubemolt.engine.turns import take_turn
 
 RETRY_SECONDS = 1
 RECHECK_BLOCKED_SECONDS = 60
@@ -37,8 +38,7 @@ log = structlog.get_logger()
 @dataclass
 class _Job:
     answered: asyncio.Future[bool] | None = None
-    successor: asyncio.Future[str] = field(default_factory=asyncio.Future)
-    undo_asked: asyncio.Future[None] = field(default_factory=asyncio.Future)
+    interruptions: Interruptions = field(default_factory=Interruptions)
     news: asyncio.Event = field(default_factory=asyncio.Event)
     seen: tuple[object, ...] = ()
     task: asyncio.Task[None] | None = None
@@ -61,10 +61,17 @@ def _wants_undoing(stored: Json) -> bool:
     return has_succeeded and bool(stored["spec"].get("undo")) and is_open
 
 
+def _is_set_to_retire(record: Record) -> bool:
+    """Restoring never waits for a place."""
+    spec = record.plan["spec"]
+    return plan.retires(record.plan) and spec["approved"] and not (spec["undo"] or record.status.undo_steps)
+
+
 class Supervisor:
-    def __init__(self, cluster: Cluster, settings: Settings) -> None:
-        self.cluster = cluster
-        self.settings = settings
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.cluster = context.cluster
+        self._retiring = asyncio.Semaphore(context.settings.max_retiring)
         self._jobs: dict[str, _Job] = {}
 
     def notice(self, stored: Json, *, deleted: bool = False) -> None:
@@ -79,10 +86,10 @@ class Supervisor:
             if phase in plan.FINISHED and names.FINALIZER not in obj.finalizers(stored) and not _wants_undoing(stored):
                 return
             job = self._start(stored)
-        if (successor := obj.annotations(stored).get(names.SUPERSEDED_BY)) and not job.successor.done():
-            job.successor.set_result(successor)
-        if stored["spec"].get("undo") and phase == Phase.RUNNING and not job.undo_asked.done():
-            job.undo_asked.set_result(None)
+        if (successor := obj.annotations(stored).get(names.SUPERSEDED_BY)) and not job.interruptions.successor.done():
+            job.interruptions.successor.set_result(successor)
+        if stored["spec"].get("undo") and phase == Phase.RUNNING and not job.interruptions.undo_asked.done():
+            job.interruptions.undo_asked.set_result(None)
         # A job's own status writes are no news to it.
         seen = (stored["metadata"]["generation"], phase in plan.WAITING or phase, obj.is_deleting(stored))
         if seen != job.seen:
@@ -117,19 +124,20 @@ class Supervisor:
         while True:
             job.news.clear()
             try:
-                live = await self.cluster.reread(stored)
-                if live is None or obj.uid(live) != obj.uid(stored):
+                live = await self.cluster.refresh(stored)
+                if live is None:
                     return
                 record = Record(self.cluster, live)
                 if record.status.phase in plan.FINISHED and not _wants_undoing(live):
-                    await lease.discard(self.cluster, live, _lease_name(live))
+                    for name in (_lease_name(live), *([SCALING_LEASE] if plan.retires(live) else [])):
+                        await lease.discard(self.cluster, live, name)
                     await record.unprotect()
                     # Nothing is awaited between this check and the job's end, so no news is missed.
                     if not job.news.is_set():
                         del self._jobs[obj.uid(stored)]
                         return
                     continue
-                pause = await self._advance(record, job)
+                pause = await (self._retire if _is_set_to_retire(record) else self._advance)(record, job)
             except Exception as error:
                 expected = isinstance(error, ApiError | lease.LeaseLost)
                 if not (isinstance(error, ApiError) and error.is_conflict):
@@ -137,6 +145,16 @@ class Supervisor:
                 pause = RETRY_SECONDS
             with suppress(TimeoutError):
                 await asyncio.wait_for(job.news.wait(), pause)
+
+    async def _retire(self, record: Record, job: _Job) -> float | None:
+        """One of the few places is held from the last check until the plan has ended."""
+        async with self._retiring:
+            if (live := await self.cluster.refresh(record.plan)) is None or live != record.plan:
+                return 0
+            was_running = record.status.phase == Phase.RUNNING
+            pause = await self._advance(record, job)
+            has_started = record.status.phase == Phase.RUNNING and not was_running
+            return await self._advance(record, job) if has_started else pause
 
     async def _advance(self, record: Record, job: _Job) -> float | None:
         """Do what the plan needs now. Returns how long to leave it alone unless it changes."""
@@ -149,7 +167,7 @@ class Supervisor:
             await self._run(record, job)
             return 0
         if status.phase == Phase.SUCCEEDED:
-            await begin_reversal(self.cluster, record)
+            await (begin_restoring if plan.retires(record.plan) else begin_reversal)(self.cluster, record)
             return 0
         if is_ours and status.phase is None:
             if _age(datetime.fromisoformat(record.plan["metadata"]["creationTimestamp"])) < ABANDONED_SECONDS:
@@ -165,57 +183,35 @@ class Supervisor:
             return RETRY_SECONDS
         approved = plan.spec_of(record.plan).approved
         if approved or not is_ours or status.observed_generation != record.plan["metadata"]["generation"]:
-            await review(self.cluster, record)
+            async with blocking(record):
+                await (
+                    review_orphan(self.context, record) if plan.retires(record.plan) else review(self.cluster, record)
+                )
         if status.phase == Phase.BLOCKED and (approved or not is_ours):
             created = datetime.fromisoformat(record.plan["metadata"]["creationTimestamp"])
             return min(max(RETRY_SECONDS, _age(created) / 4), RECHECK_BLOCKED_SECONDS)
         return None if status.phase in plan.WAITING else 0
 
     async def _run(self, record: Record, job: _Job) -> None:
-        namespace, target = obj.namespace(record.plan), plan.target_of(record.plan)
-        if not await self._take_turn(record):
-            message = f"Another plan replaced {obj.title(target)} first"
+        if not plan.retires(record.plan) and not await take_turn(self.cluster, record):
+            message = f"Another plan replaced {obj.title(plan.target_of(record.plan))} first"
             await record.report(Phase.SUPERSEDED, "TargetChanged", message, unchanged=True)
             return
-        holder = f"{self.settings.identity}/{obj.uid(record.plan)}"
         try:
-            async with lease.holding(self.cluster, record.plan, _lease_name(record.plan), holder):
-                live = await self.cluster.reread(record.plan)
-                if live and obj.uid(live) == obj.uid(record.plan) and plan.status_of(live).phase == Phase.RUNNING:
-                    run = Run(self.cluster, self.settings, Record(self.cluster, live), job.answered)
-                    await Runner(run, job.successor, job.undo_asked).finish()
+            async with lease.holding(
+                self.cluster, record.plan, _lease_name(record.plan), self.context.holder(record.plan)
+            ):
+                live = await self.cluster.refresh(record.plan)
+                if live and plan.status_of(live).phase == Phase.RUNNING:
+                    await self._runner(Record(self.cluster, live), job).finish()
         except ApiError:
             # A namespace that is being deleted takes no new Lease.
-            if not await is_going(self.cluster, namespace):
+            if not await is_going(self.cluster, obj.namespace(record.plan)):
                 raise
-            await leave(Run(self.cluster, self.settings, record, None))
+            await self._runner(record, job).leave()
             await record.unprotect()
 
-    async def _take_turn(self, record: Record) -> bool:
-        """Ask older plans for the same workload to stop once that is safe, and wait until they have.
-
-        False if one of them replaced the workload that this plan was made for. That plan is left to finish.
-        """
-        target = plan.target_of(record.plan)
-
-        def turn(stored: Json) -> tuple[datetime, str]:
-            return plan.status_of(stored).started_at or obj.now(), obj.name(stored)
-
-        def ahead(plans: list[Json]) -> list[Json]:
-            running = (each for each in plans if obj.dig(each, "status", "phase") == Phase.RUNNING)
-            return [each for each in running if plan.is_for(each, target) and turn(each) < turn(record.plan)]
-
-        if not ahead(await self.cluster.find(PLANS, obj.namespace(record.plan))):
-            return True
-        view = View(self.cluster, PLANS, obj.namespace(record.plan))
-        await until(
-            lambda: not any(plan.status_of(each).has_yet_to(*plan.SWAPPING) for each in ahead(view.items)), view
-        )
-        live, snapshot = await self.cluster.reread(target), Snapshot.decode(record.status.snapshot or "")
-        if not record.status.steps[0].finished_at and (live is None or obj.uid(live) != obj.uid(snapshot.target)):
-            return False
-        for each in ahead(view.items):
-            async with missing_is_fine():
-                await self.cluster.patch(each, {"metadata": {"annotations": {names.SUPERSEDED_BY: record.name}}})
-        await until(lambda: not ahead(view.items), view)
-        return True
+    def _runner(self, record: Record, job: _Job) -> Runner:
+        if plan.retires(record.plan):
+            return RetirementRunner(Execution(self.context, record), job.interruptions)
+        return MigrationRunner(Run(self.context, record, job.answered), job.interruptions)

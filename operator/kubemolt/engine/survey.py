@@ -18,9 +18,8 @@ async def children(cluster: Cluster, workload: Json) -> list[Json]:
 
 async def owned(cluster: Cluster, workload: Json) -> list[Json]:
     """Only metadata is read and only identities are kept, since a Secret's annotations can hold its values."""
-    lists = await together(
-        cluster.find(each, obj.namespace(workload), metadata_only=True) for each in resources.OWNABLE
-    )
+    ownable = (*resources.OWNABLE, *kinds.of(workload).dependents)
+    lists = await together(cluster.find(each, obj.namespace(workload), metadata_only=True) for each in ownable)
     return [
         obj.with_metadata(obj.identity(item), ownerReferences=[owner])
         for items in lists
@@ -28,6 +27,18 @@ async def owned(cluster: Cluster, workload: Json) -> list[Json]:
         for owner in obj.owners(item)
         if owner["uid"] == obj.uid(workload)
     ]
+
+
+async def lender(cluster: Cluster, workload: Json) -> Json | None:
+    name = kinds.of(workload).lender(workload)
+    return await cluster.get(resources.DEPLOYMENTS, obj.namespace(workload), name) if name else None
+
+
+async def borrowers(cluster: Cluster, workload: Json) -> list[Json]:
+    if kinds.of(workload) is not kinds.DEPLOYMENT:
+        return []
+    rollouts = await cluster.find(resources.ROLLOUTS, obj.namespace(workload))
+    return [each for each in rollouts if kinds.ROLLOUT.lender(each) == obj.name(workload)]
 
 
 async def surroundings(cluster: Cluster, migration: Migration) -> Surroundings:

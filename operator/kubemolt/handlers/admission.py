@@ -6,10 +6,9 @@ from typing import Any
 
 import kopf
 
-from kubemolt import kinds
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import SERVICES, Resource
+from kubemolt.api.resources import DEPLOYMENTS, SERVICES, Resource
 from kubemolt.cluster.errors import ApiError
 from kubemolt.engine.admission import REFUSED, TRY_AGAIN, Refused, Update
 from kubemolt.engine.admit_service import admit_service
@@ -21,6 +20,12 @@ MUTATE = "mutate"
 VALIDATE = "validate"
 # Kopf gives handlers none of the request's options, so the server passes this one as a header.
 FIELD_MANAGER_HEADER = "field-manager"
+
+
+def handled_as(kind: str) -> Json:
+    """Every workload goes to the Deployment's handlers. Kopf refuses a kind until it has discovered its CRD."""
+    resource = SERVICES if kind == SERVICES.kind else DEPLOYMENTS
+    return {"group": resource.group, "version": resource.version, "resource": resource.plural}
 
 
 @contextmanager
@@ -43,7 +48,7 @@ def _update(arguments: Json) -> Iterator[Update]:
 
 
 def register(registry: kopf.OperatorRegistry, supervisor: Supervisor) -> None:
-    cluster, timers = supervisor.cluster, supervisor.settings.hold_timers
+    cluster, timers = supervisor.context.cluster, supervisor.context.hold_timers
 
     def mutating(resource: Resource, admit: Callable[[Update], Awaitable[Json]]) -> None:
         @kopf.on.mutate(resource.group, resource.version, resource.plural, id=MUTATE, registry=registry)
@@ -57,6 +62,7 @@ def register(registry: kopf.OperatorRegistry, supervisor: Supervisor) -> None:
             await heal(supervisor, update)
 
     mutating(SERVICES, lambda update: admit_service(cluster, update, timers.of(obj.namespace(update.live))))
-    for resource in (kind.resource for kind in kinds.ALL):
-        mutating(resource, lambda update: admit_workload(cluster, update))
-        kopf.on.validate(resource.group, resource.version, resource.plural, id=VALIDATE, registry=registry)(validate)
+    mutating(DEPLOYMENTS, lambda update: admit_workload(cluster, update))
+    kopf.on.validate(DEPLOYMENTS.group, DEPLOYMENTS.version, DEPLOYMENTS.plural, id=VALIDATE, registry=registry)(
+        validate
+    )

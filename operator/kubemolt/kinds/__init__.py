@@ -1,10 +1,11 @@
-"""The kinds that kubemolt migrates, as data."""
+"""The kinds that kubemolt migrates."""
 
 from kubemolt.api.objects import Json
-from kubemolt.kinds.deployment import DEPLOYMENT
+from kubemolt.kinds.deployment import Deployment
 from kubemolt.kinds.kind import Kind
+from kubemolt.kinds.rollout import Rollout
 
-ALL = (DEPLOYMENT,)
+DEPLOYMENT, ROLLOUT = ALL = (Deployment(), Rollout())
 
 
 def of(workload: Json) -> Kind:

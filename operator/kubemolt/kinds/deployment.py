@@ -1,28 +1,40 @@
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import DEPLOYMENTS, REPLICA_SETS
-from kubemolt.kinds.kind import Kind
+from kubemolt.api.resources import DEPLOYMENTS
+from kubemolt.kinds.kind import Hindrance, Kind, available
 
 
-def _is_rolled_out(deployment: Json) -> bool:
-    counts = ("replicas", "updatedReplicas", "availableReplicas")
-    complete = all(obj.dig(deployment, "status", count, default=0) == obj.replicas(deployment) for count in counts)
-    return complete and obj.is_observed(deployment)
+class Deployment(Kind):
+    resource = DEPLOYMENTS
+    immutable_fields = ("spec.selector",)
+    hash_label = "pod-template-hash"
+    revision_annotation = "deployment.kubernetes.io/revision"
+    resume_command = "kubectl -n {namespace} rollout resume deployment/{name}"
+    undo_command = "kubectl -n {namespace} rollout undo deployment/{name}"
 
+    def pausing(self, workload: Json) -> Json:
+        return {"spec": {"paused": True}}
 
-def _has_stalled(deployment: Json) -> bool:
-    conditions = obj.dig(deployment, "status", "conditions", default=[])
-    return any(condition.get("reason") == "ProgressDeadlineExceeded" for condition in conditions)
+    def resuming(self, workload: Json) -> Json:
+        return {"spec": {"paused": None}}
 
+    def is_paused(self, workload: Json) -> bool:
+        return bool(obj.dig(workload, "spec", "paused"))
 
-DEPLOYMENT = Kind(
-    resource=DEPLOYMENTS,
-    immutable_fields=("spec.selector",),
-    rollout_fields=("template", "strategy", "minReadySeconds"),
-    children=REPLICA_SETS,
-    hash_label="pod-template-hash",
-    revision_annotation="deployment.kubernetes.io/revision",
-    stops_pods_first=lambda deployment: obj.dig(deployment, "spec", "strategy", "type") == "Recreate",
-    is_rolled_out=_is_rolled_out,
-    has_stalled=_has_stalled,
-)
+    def has_caught_up(self, workload: Json) -> bool:
+        return obj.is_observed(workload)
+
+    def is_healthy(self, workload: Json) -> bool:
+        return self.is_replaced(workload) and available(workload) == obj.replicas(workload)
+
+    def hindrance(self, workload: Json) -> Hindrance:
+        if self.is_paused(workload):
+            return "Paused"
+        reasons = (condition.get("reason") for condition in obj.dig(workload, "status", "conditions", default=[]))
+        return "RolloutStalled" if "ProgressDeadlineExceeded" in reasons else ""
+
+    def surge_limits(self, workload: Json) -> Json:
+        return dict(obj.dig(workload, "spec", "strategy", "rollingUpdate", default={}))
+
+    def stops_pods_first(self, workload: Json) -> bool:
+        return bool(obj.dig(workload, "spec", "strategy", "type") == "Recreate")

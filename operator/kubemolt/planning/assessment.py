@@ -6,7 +6,7 @@ from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.detect import impact
-from kubemolt.detect.revisions import can_keep_selector, is_running
+from kubemolt.detect.revisions import can_keep_selector, is_free, is_running
 from kubemolt.detect.surroundings import Surroundings
 from kubemolt.planning import rename
 from kubemolt.planning.migration import Migration
@@ -50,15 +50,22 @@ def assess(migration: Migration, around: Surroundings) -> Assessment:
 
 def _blockers(migration: Migration, around: Surroundings) -> list[str]:
     change, revisions, hash_label = migration.change, migration.revisions, migration.kind.hash_label
-    found = []
+    snapshot = migration.snapshot
+    found = migration.kind.blockers(
+        snapshot.target | {"status": snapshot.state},
+        rolls=change.needs_new_pods,
+        replaces_pods=snapshot.replaces_pods,
+        renames=migration.is_rename,
+    )
     if not selectors.matches(change.selector, change.labels):
         found.append("the pod template's labels do not match the new selector")
+    if not selectors.is_valid(change.labels):
+        found.append("the pod template's labels are not valid")
     if hash_label in change.keys:
         found.append(f"the selector uses {hash_label}, which belongs to the controller")
     for other in around.controllers:
-        free = not obj.controller_uid(other) and names.RESERVED_FOR not in obj.annotations(other)
-        is_child_kind = other["kind"] == migration.kind.children.kind
-        if free and is_child_kind and is_running(other) and selectors.matches(change.selector, obj.labels(other)):
+        is_stray = other["kind"] == migration.kind.children.kind and is_free(other) and is_running(other)
+        if is_stray and selectors.matches(change.selector, obj.labels(other)):
             found.append(f"the new selector would adopt {obj.title(other)} and scale it down")
     if migration.is_rename:
         return found + rename.blockers(migration, around)
@@ -68,7 +75,7 @@ def _blockers(migration: Migration, around: Surroundings) -> list[str]:
         if hash_label not in selectors.keys(obj.selector(child)):
             found.append(f"{obj.title(child)} was adopted and has no {hash_label} in its selector")
         is_recreated = not can_keep_selector(child, revisions.relabelled(child))
-        if is_recreated and set(obj.finalizers(child)) - {names.FINALIZER}:
+        if is_recreated and obj.others_finalizers(child):
             found.append(f"{obj.title(child)} has a finalizer, so it cannot be created again")
         if revisions.needs_recreating(child):
             labels = revisions.pod_labels(child)

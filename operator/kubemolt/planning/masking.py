@@ -7,7 +7,8 @@ from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.objects import Json
-from kubemolt.detect.change import unbridged_template
+from kubemolt.detect.templates import has_template, unbridged_template
+from kubemolt.planning.pauses import cause_of, end_of_wait, pause
 
 
 def without_marker(workload: Json) -> Json:
@@ -40,21 +41,23 @@ def unmask(masked: Json) -> Json | None:
 
 
 def is_awaited(update: Json, live: Json, awaiting: Awaiting, username: str) -> bool:
-    changes_template = unbridged_template(update) != unbridged_template(live)
+    changes_template = not has_template(update, unbridged_template(live))
     return obj.digest(username) == awaiting.user and (changes_template or not awaiting.changes_template)
 
 
 def with_bridges_of(live: Json, update: Json) -> Json:
     bridges = selectors.bridges(obj.pod_labels(live))
-    return obj.with_pod_labels(update, obj.pod_labels(update) | bridges) if bridges else update
+    return obj.with_pod_labels(update, obj.pod_labels(update) | bridges) if obj.template(update) else update
+
+
+def with_pause_of(live: Json, update: Json) -> Json:
+    cause = cause_of(live)
+    return obj.patched(update, pause(update, cause)) if cause else update
 
 
 def land(update: Json, live: Json, awaiting: Awaiting) -> Json:
     """The awaited update, rid of what kubemolt put on the workload to wait for it."""
-    update = obj.with_metadata(update, labels=obj.without(obj.labels(update), names.AWAITING))
-    update = with_bridges_of(live, update)
-    if awaiting.resume:
-        update = obj.with_spec(update, paused=None)
+    update = with_bridges_of(live, obj.patched(update, end_of_wait(update, awaiting)))
     if obj.digest(obj.version(update)) == awaiting.version and live["metadata"]["generation"] == 1:
         update = obj.with_metadata(update, resourceVersion=obj.version(live))
     return update

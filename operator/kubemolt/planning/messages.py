@@ -1,9 +1,16 @@
 """What users read. Each message names the object, says what happened and gives the next command."""
 
+from datetime import timedelta
+
+import durationpy
+
+from kubemolt import kinds
+from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
-from kubemolt.api import selectors
 from kubemolt.api.objects import Json
 from kubemolt.planning.migration import Migration
+
+UNDO_ASKED = "spec.undo was set"
 
 
 def _kubectl(about: Json, arguments: str) -> str:
@@ -22,6 +29,14 @@ def approve_command(plan: Json) -> str:
 def needs_approval(plan: Json, concerns: list[str]) -> str:
     because = f", because {'; '.join(concerns)}" if concerns else ""
     return f"MigrationPlan {obj.name(plan)} waits for approval{because}. Approve it with: {approve_command(plan)}"
+
+
+def retires_by_itself(plan: Json, target: str, grace: timedelta) -> str:
+    keep = _kubectl(plan, f"annotate {target} {names.IGNORE}=true")
+    return (
+        f"kubemolt retires it once that has stood for {durationpy.to_str(grace)}. "
+        f"To do so now, run: {approve_command(plan)}. To keep it, run: {keep}"
+    )
 
 
 def immutable(migration: Migration) -> str:
@@ -53,11 +68,12 @@ def services_behind(services: list[str], migration: Migration) -> str:
 
 
 def rollout_waiting(workload: Json, *, paused: bool) -> str:
-    reference = f"{workload['kind'].lower()}/{obj.name(workload)}"
+    kind = kinds.of(workload)
+    command = kind.resume_command if paused else kind.undo_command
+    command = command.format(namespace=obj.namespace(workload), name=obj.name(workload))
     if paused:
-        command = _kubectl(workload, f"rollout resume {reference}")
         return f"{obj.title(workload)} is paused, so its old pods stay. Run: {command}"
     return (
         f"The new pods of {obj.title(workload)} are not becoming ready, and its old ones keep serving. "
-        f"Fix or roll back the release, or run: {_kubectl(workload, f'rollout undo {reference}')}"
+        f"Fix or roll back the release, or run: {command}"
     )

@@ -11,24 +11,31 @@ from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json
 from kubemolt.api.snapshot import Request, Snapshot
 from kubemolt.deployers import kubectl
-from kubemolt.detect.change import Change, unbridged_template
+from kubemolt.detect.change import Change
 from kubemolt.detect.holds import bridges_for
 from kubemolt.detect.revisions import Revisions, is_running, reservation
+from kubemolt.detect.templates import are_same
 from kubemolt.kinds.kind import Kind
-from kubemolt.planning import ownership
+from kubemolt.planning import ownership, pauses
 
 
 def as_declared(workload: Json) -> Json:
     """The workload without status and without anything that a plan put on it."""
-    awaiting = Awaiting.of(workload)
-    if names.PAUSED in obj.labels(workload) or (awaiting and awaiting.resume):
-        workload = obj.with_spec(workload, paused=None)
+    workload = obj.patched(workload, pauses.resumption(workload, pauses.cause_of(workload)))
+    if awaiting := Awaiting.of(workload):
+        workload = obj.patched(workload, pauses.end_of_wait(workload, awaiting))
     return obj.with_metadata(
-        obj.without(obj.with_spec(workload, template=unbridged_template(workload)), "status"),
-        labels=obj.without(obj.labels(workload), names.AWAITING, names.PAUSED),
+        obj.without(obj.with_pod_labels(workload, selectors.unbridged(obj.pod_labels(workload))), "status"),
+        labels=obj.without(obj.labels(workload), names.SWAPPING),
         annotations=obj.without(obj.annotations(workload), names.MARKER),
         managedFields=ownership.of(workload),
     )
+
+
+def state_of(workload: Json) -> Json:
+    """The status for its replacement, which has yet to be observed."""
+    is_kept = kinds.of(workload).is_stateful and workload.get("status")
+    return dict(workload["status"]) | {"observedGeneration": "0"} if is_kept else {}
 
 
 def as_recorded(replica_set: Json) -> Json:
@@ -50,7 +57,7 @@ def relabelled_child(revisions: Revisions, child: Json) -> Json:
         manifest,
         labels=revisions.change.relabel(selectors.unbridged(obj.labels(child)), own_keys),
         ownerReferences=[owner for owner in obj.owners(child) if not owner.get("controller")],
-        finalizers=[each for each in obj.finalizers(child) if each != names.FINALIZER],
+        finalizers=obj.others_finalizers(child),
     )
 
 
@@ -74,12 +81,18 @@ class Migration:
     @cached_property
     def change(self) -> Change:
         snapshot, replaces = self.snapshot, self.snapshot.replaces_pods or self.is_rename
-        forward = Change.of(snapshot.original, snapshot.selector, snapshot.fields["template"], replaces_pods=replaces)
+        running = obj.with_spec(snapshot.original, **snapshot.borrowed)
+        forward = Change.of(running, snapshot.selector, snapshot.fields["template"], replaces_pods=replaces)
         return forward.reversed() if self.undoing else forward
 
     @property
     def is_rename(self) -> bool:
         return self.snapshot.new_name is not None
+
+    @property
+    def is_in_place(self) -> bool:
+        """A Rollout that borrows its selector has nothing to change itself. Only its ReplicaSets do."""
+        return "selector" in self.snapshot.borrowed
 
     def _named(self, *, renamed: bool) -> Json:
         original = self.snapshot.original
@@ -107,7 +120,7 @@ class Migration:
     def _result(self) -> Json:
         fields = {} if self.snapshot.awaits_request else self.fields
         wanted = fields | {"selector": self.change.selector, "template": self.template}
-        return obj.with_spec(obj.as_manifest(self.snapshot.target), **wanted)
+        return obj.with_spec(obj.as_manifest(self.snapshot.target), **obj.without(wanted, *self.snapshot.borrowed))
 
     @cached_property
     def revisions(self) -> Revisions:
@@ -130,7 +143,7 @@ class Migration:
     @property
     def ends_paused(self) -> bool:
         request = self.awaited_request
-        return request.paused if request else bool(obj.dig(self._result, "spec", "paused"))
+        return request.paused if request else self.kind.is_paused(self._result)
 
     @property
     def awaited_request(self) -> Request | None:
@@ -145,9 +158,8 @@ class Migration:
     def _with_bridges(self, workload: Json, holds: list[Hold]) -> Json:
         """New pods get the bridges from their template, so a rollout stays served while kubemolt is down."""
         labels = obj.pod_labels(workload)
-        return (
-            obj.with_pod_labels(workload, labels | bridges_for(labels, holds)) if self.revisions.lingering else workload
-        )
+        is_needed = self.revisions.lingering and not self.snapshot.borrowed
+        return obj.with_pod_labels(workload, labels | bridges_for(labels, holds)) if is_needed else workload
 
     def child(self, recorded: Json, holds: list[Hold]) -> Json:
         manifest = relabelled_child(self.revisions, recorded)
@@ -164,11 +176,12 @@ class Migration:
             return None
         # A PUT must not overwrite what somebody else changed meanwhile.
         untouched = obj.as_manifest(snapshot.target) == obj.as_manifest(snapshot.original)
+        unchanged = (self.template, self._relabelled(self.change.old_template))
         return Awaiting(
             user=obj.digest(request.username),
             version=obj.digest(request.resource_version if untouched else None),
             resume=self.change.rolls and not request.paused,
-            changes_template=self.change.template not in (self.template, self._relabelled(self.change.old_template)),
+            changes_template=not any(are_same(self.change.template, each) for each in unchanged),
         )
 
     def _relabelled(self, template: Json) -> Json:
@@ -177,20 +190,22 @@ class Migration:
     @cached_property
     def template(self) -> Json:
         """The replacement's. An update that came in while the workload was frozen is kept."""
+        if self.snapshot.borrowed:
+            return self.change.template
         latest = self._relabelled(obj.template(self.snapshot.target))
-        is_updated = latest != self._relabelled(self.change.old_template)
+        is_updated = not are_same(latest, self._relabelled(self.change.old_template))
         return latest if self.snapshot.awaits_request or is_updated else self.change.template
 
     def replacement(self, holds: list[Hold]) -> Json:
-        manifest = self._with_bridges(self._result, holds)
+        # Until it has its children, a policy refuses to delete it: they would stay, and it would be created again.
+        manifest = obj.patched(self._with_bridges(self._result, holds), pauses.label(names.SWAPPING, "true"))
         if self.awaiting:
-            manifest = obj.with_metadata(
-                manifest, labels=obj.labels(manifest) | {names.AWAITING: self.awaiting.encode()}
-            )
+            manifest = obj.patched(manifest, pauses.label(names.AWAITING, self.awaiting.encode()))
             if self.change.rolls:
                 # Unpaused, it would roll out the old spec under the new labels before the update arrives.
-                manifest = obj.with_spec(manifest, paused=True)
-        return manifest
+                manifest = obj.patched(manifest, self.kind.pausing(manifest))
+        # A status cannot be created, and without its own the controller would take this for a first release.
+        return obj.patched(manifest, pauses.pause(manifest)) if self.kind.is_stateful else manifest
 
     def restoring(self, created: Json, holds: list[Hold]) -> Json:
         """The patch for a workload that a deployer created while the name was free, and so from its manifest alone."""
@@ -212,8 +227,12 @@ class Migration:
         changed = (
             [ownership.POD_LABELS] if snapshot.awaits_request else [("f:spec", f"f:{key}") for key in snapshot.fields]
         )
+        if snapshot.borrowed:
+            changed = []
         if self.undoing:
             return ownership.graft(current, ownership.of(snapshot.original), ownership.SELECTOR, *changed)
         if snapshot.request:
             return ownership.graft(current, snapshot.request.managed_fields, ownership.SELECTOR, *changed)
+        if snapshot.borrowed:
+            return current
         return ownership.following_selector(current, obj.labels(self.change.old_template), self.change.labels)

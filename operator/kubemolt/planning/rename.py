@@ -2,6 +2,7 @@
 
 import math
 
+from kubemolt import kinds
 from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
@@ -10,6 +11,7 @@ from kubemolt.deployers import kubectl, managed
 from kubemolt.detect import impact
 from kubemolt.detect.revisions import is_running
 from kubemolt.detect.surroundings import Surroundings
+from kubemolt.kinds.kind import available
 from kubemolt.planning.migration import Migration
 
 _SHARED_ACCESS = {"ReadWriteMany", "ReadOnlyMany"}
@@ -21,7 +23,7 @@ def _scaled(value: int | str, total: int) -> float:
 
 def pace(workload: Json, budgets: list[Json]) -> Pace:
     """Where a surge is allowed, no pod stops before another is ready, which every budget permits."""
-    limits, total = obj.dig(workload, "spec", "strategy", "rollingUpdate", default={}), obj.replicas(workload)
+    limits, total = kinds.of(workload).surge_limits(workload), obj.replicas(workload)
     if surge := math.ceil(_scaled(limits.get("maxSurge", 0), max(total, 1))):
         return Pace(surge=surge, unavailable=0)
     covering = [each for each in budgets if impact.covers(each, obj.pod_labels(workload))]
@@ -33,11 +35,11 @@ def pace(workload: Json, budgets: list[Json]) -> Pace:
 
 def next_replicas(total: int, needed: int, step: Pace, source: Json | None, destination: Json) -> tuple[int, int]:
     """The replica counts that the source and the destination may have now, with `needed` pods serving."""
-    available = obj.dig(destination, "status", "availableReplicas", default=0) if obj.is_observed(destination) else 0
+    serving = available(destination) if obj.is_observed(destination) else 0
     if source is None:
         return 0, total
     running = max(obj.replicas(source), obj.dig(source, "status", "replicas", default=0))
-    keep = min(obj.replicas(source), max(0, needed - step.unavailable - available))
+    keep = min(obj.replicas(source), max(0, needed - step.unavailable - serving))
     return keep, min(total, max(obj.replicas(destination), total + step.surge - running))
 
 
@@ -65,7 +67,8 @@ def blockers(migration: Migration, around: Surroundings) -> list[str]:
         found.append("it is paused")
     if sum(map(is_running, migration.snapshot.children)) > 1:
         found.append("it is in the middle of a rollout")
-    pod = obj.template(old)["spec"]
+    found += [f"Rollout {name} takes its template from this name" for name in migration.snapshot.borrowers]
+    pod = migration.change.old_template["spec"]
     ports = [port for container in pod["containers"] for port in container.get("ports") or []]
     if held := [
         port.get("hostPort") or port["containerPort"]

@@ -1,6 +1,6 @@
 """The holds that plans and admission put on Services."""
 
-from kubemolt.api import names, selectors
+from kubemolt.api import argo, names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json, Labels
@@ -24,7 +24,7 @@ def translate(selector: Labels, move: Move) -> Labels:
 
 def bridge(service: Json, workload_name: str, change: Change, move: Move) -> Hold:
     """The hold that keeps a Service on these pods, before and after their move."""
-    live = obj.selector(service)
+    live = selectors.of_service(service)
     hold = Hold.of(service) or Hold(declared=live, serving=live, since=obj.now(), owners=selector_owners(service))
     follows = hold.follows if hold.is_bridged else [*hold.follows[:1], live]
     current = next(selector for selector in reversed(follows) if selectors.selects(selector, move.before))
@@ -40,9 +40,32 @@ def bridge(service: Json, workload_name: str, change: Change, move: Move) -> Hol
     )
 
 
+def _selecting(service: Json, selector: Labels) -> Json:
+    steering = obj.without(obj.selector(service), *selectors.of_service(service))
+    return obj.with_spec(service, selector=selector | steering or None)
+
+
+def is_steering(update: Json, live: Json) -> bool:
+    """Whether Argo Rollouts switches the Service to another revision, or lets go of it."""
+    if selectors.of_service(update) != selectors.of_service(live):
+        return False
+    if argo.HASH in obj.selector(update):
+        return obj.selector(update) != obj.selector(live)
+    return obj.annotations(live).keys() - obj.annotations(update).keys() == {argo.MANAGED_BY}
+
+
+def with_steering_of(live: Json, update: Json) -> Json:
+    """A whole manifest drops the hash, and a blue-green Rollout takes that as leave to promote."""
+    revision, rollout = obj.selector(live).get(argo.HASH), obj.annotations(live).get(argo.MANAGED_BY)
+    if not (revision and rollout and obj.selector(update)):
+        return update
+    steered = obj.with_spec(update, selector={argo.HASH: revision} | obj.selector(update))
+    return obj.with_metadata(steered, annotations={argo.MANAGED_BY: rollout} | obj.annotations(update))
+
+
 def with_hold(service: Json, hold: Hold) -> Json:
     return obj.with_metadata(
-        obj.with_spec(service, selector=hold.serving or None),
+        _selecting(service, hold.serving),
         annotations=obj.without(obj.annotations(service), names.BRIDGE) | hold.annotations(),
         labels=obj.labels(service) | {names.HELD: hold.label},
     )
@@ -50,7 +73,7 @@ def with_hold(service: Json, hold: Hold) -> Json:
 
 def without_hold(service: Json, selector: Labels) -> Json:
     return obj.with_metadata(
-        obj.with_spec(service, selector=selector or None),
+        _selecting(service, selector),
         annotations=obj.without(obj.annotations(service), names.HOLD, names.BRIDGE),
         labels=obj.without(obj.labels(service), names.HELD),
     )
@@ -58,7 +81,7 @@ def without_hold(service: Json, selector: Labels) -> Json:
 
 def declared_by(update: Json, hold: Hold, manager: str, *, is_noop: bool) -> Labels:
     """What an update to a held Service asks for. A patch arrives merged into the selector that kubemolt put there."""
-    sent = obj.selector(update)
+    sent = selectors.of_service(update)
     asked = selectors.unbridged(sent)
     if manager == kubectl.CLIENT_SIDE_APPLY and (manifest := kubectl.last_applied(update)):
         return {key: value for key, value in asked.items() if key in obj.dig(manifest, "spec", "selector", default={})}

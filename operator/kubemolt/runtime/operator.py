@@ -6,7 +6,6 @@ import socket
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,6 @@ import kopf
 import structlog
 
 from kubemolt.api import names
-from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.cluster.certificates import LOOPBACK, self_signed
 from kubemolt.cluster.client import PAGE_SIZE, Cluster
@@ -22,11 +20,8 @@ from kubemolt.cluster.errors import ApiError
 from kubemolt.engine.context import Settings
 from kubemolt.engine.engine import Engine
 from kubemolt.handlers import admission, watches
-from kubemolt.runtime import install
+from kubemolt.runtime import install, login
 from kubemolt.runtime.server import WebhookServer
-
-# Kopf keeps what it is given, so it is sent back for a fresh token well before one can expire.
-LOGIN_LIFETIME = timedelta(minutes=5)
 
 log = structlog.get_logger()
 
@@ -91,18 +86,7 @@ async def _run_kopf(cluster: Cluster, server: WebhookServer, engine: Engine, sto
     watches.register(registry, settings, engine)
 
     @kopf.on.login(registry=registry)
-    async def login(**_: Any) -> kopf.ConnectionInfo:
-        configuration = cluster.configuration
-        scheme, _space, token = (await cluster.authorization() or "").partition(" ")
-        return kopf.ConnectionInfo(
-            server=configuration.host,
-            ca_path=configuration.ssl_ca_cert,
-            insecure=not configuration.verify_ssl,
-            certificate_path=configuration.cert_file,
-            private_key_path=configuration.key_file,
-            scheme=scheme or None,
-            token=token or None,
-            expiration=obj.now() + LOGIN_LIFETIME if token else None,
-        )
+    async def log_in(**_: Any) -> kopf.AiohttpSession:
+        return await login.session(cluster)
 
     await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop)

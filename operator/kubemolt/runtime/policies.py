@@ -1,7 +1,7 @@
 """Admission policies, which the API server enforces by itself and so also while kubemolt is down."""
 
 from kubemolt import kinds
-from kubemolt.api import names
+from kubemolt.api import argo, names
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import PRESUMED_TOUCHES
 from kubemolt.api.resources import (
@@ -13,10 +13,11 @@ from kubemolt.api.resources import (
     POLICIES,
     POLICY_BINDINGS,
     REPLICA_SETS,
+    ROLLOUTS,
     SERVICES,
     Resource,
 )
-from kubemolt.runtime.webhooks import BY_KUBEMOLT, annotation, rule
+from kubemolt.runtime.webhooks import BY_KUBEMOLT, annotation, has_label, rule
 
 
 def _policy(name: str, rules: list[Json], condition: str, *validations: tuple[str, str]) -> list[Json]:
@@ -35,8 +36,9 @@ def _policy(name: str, rules: list[Json], condition: str, *validations: tuple[st
     ]
 
 
-def _may(verb: str, resource: Resource, name: str = "", *, namespaced: bool = True) -> str:
-    scope = (".namespace(request.namespace)" if namespaced else "") + (f".name({name})" if name else "")
+def _may(verb: str, resource: Resource, name: str = "", *, subresource: str = "", namespaced: bool = True) -> str:
+    scope = f".subresource('{subresource}')" if subresource else ""
+    scope += (".namespace(request.namespace)" if namespaced else "") + (f".name({name})" if name else "")
     return f"authorizer.group('{resource.group}').resource('{resource.plural}'){scope}.check('{verb}').allowed()"
 
 
@@ -54,6 +56,18 @@ def _reservations() -> list[Json]:
             "object.metadata.?ownerReferences.orValue([]).all(owner, !owner.?controller.orValue(false) "
             "|| oldObject != null && oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.uid == owner.uid))",
             "kubemolt has reserved this ReplicaSet for the workload that it is migrating",
+        ),
+    )
+
+
+def _steering() -> list[Json]:
+    return _policy(
+        f"{names.NAME}-steering",
+        [rule(SERVICES, "UPDATE")],
+        f"{annotation('object', names.RESERVED_FOR)} != '' && {annotation('oldObject', argo.MANAGED_BY)} != ''",
+        (
+            f"{annotation('object', argo.MANAGED_BY)} != ''",
+            "kubemolt is replacing this Service's Rollout, so the Service stays on its revision",
         ),
     )
 
@@ -86,7 +100,7 @@ def _no_lost_deletion() -> list[Json]:
     return _policy(
         f"{names.NAME}-deletions",
         [rule(kind.resource, "DELETE") for kind in kinds.ALL],
-        f"has(oldObject.metadata.deletionTimestamp) && {_has_finalizer('oldObject')}",
+        f"has(oldObject.metadata.deletionTimestamp) && {_has_finalizer('oldObject')} || {has_label(names.SWAPPING)}",
         (
             "request.userInfo.username.startsWith('system:kube-') "
             "|| 'system:serviceaccounts:kube-system' in request.userInfo.groups",
@@ -107,16 +121,17 @@ def _bridges() -> list[Json]:
 
 def _plan_rights() -> list[Json]:
     validations = []
-    for kind in kinds.ALL:
-        other_kind = f"object.spec.target.kind != '{kind.resource.kind}'"
+    for target in (*(kind.resource for kind in kinds.ALL), REPLICA_SETS):
+        other_kind = f"object.spec.target.kind != '{target.kind}'"
         for verb, name in (("delete", "object.spec.target.name"), ("create", "")):
-            message = f"Writing a MigrationPlan needs the right to {verb} its {kind.resource.kind}"
-            validations.append((f"{other_kind} || {_may(verb, kind.resource, name)}", message))
-    for resource in (SERVICES, PODS, BUDGETS, AUTOSCALERS):
+            message = f"Writing a MigrationPlan needs the right to {verb} its {target.kind}"
+            validations.append((f"{other_kind} || {_may(verb, target, name)}", message))
+    for resource in (SERVICES, PODS, BUDGETS, AUTOSCALERS, ROLLOUTS):
         presumed = [strategy for strategy, touched in PRESUMED_TOUCHES.items() if resource.plural in touched]
         touches = (
+            f"(object.spec.target.kind != '{resource.kind}' && "
             "(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) "
-            f"? '{resource.plural}' in oldObject.status.touches : object.spec.strategy in {presumed})"
+            f"? '{resource.plural}' in oldObject.status.touches : object.spec.strategy in {presumed}))"
         )
         message = (
             f"Approving this MigrationPlan needs the right to patch {resource.plural}. "
@@ -125,6 +140,10 @@ def _plan_rights() -> list[Json]:
         validations.append(
             (f"!(object.spec.approved || object.spec.undo) || !{touches} || {_may('patch', resource)}", message)
         )
+    evicts = "object.spec.strategy == 'Retire' && 'pods' in oldObject.?status.?touches.orValue([])"
+    may_evict = f"{_may('delete', PODS)} || {_may('create', PODS, subresource='eviction')}"
+    message = "Approving this MigrationPlan needs the right to delete or evict pods"
+    validations.append((f"!object.spec.approved || oldObject == null || !({evicts}) || {may_evict}", message))
     successor = [annotation(which, names.SUPERSEDED_BY) for which in ("object", "oldObject")]
     steers = (
         f"oldObject == null || object.spec != oldObject.spec || {' != '.join(successor)} "
@@ -151,6 +170,7 @@ def all_policies() -> list[Json]:
         *_plan_rights(),
         *_plan_status(),
         *_bridges(),
+        *_steering(),
         *_fences(),
         *_pods_kept(),
         *_no_lost_deletion(),

@@ -17,15 +17,21 @@ def _allow(resource: Resource, *verbs: str, subresource: str = "", name: str = "
 
 
 def _rules() -> list[Json]:
-    workloads = [resource for kind in kinds.ALL for resource in (kind.resource, kind.children)]
+    workloads = dict.fromkeys(resource for kind in kinds.ALL for resource in (kind.resource, kind.children))
+    stateful = [kind.resource for kind in kinds.ALL if kind.is_stateful]
+    ownable = [*resources.OWNABLE, *(each for kind in kinds.ALL for each in kind.dependents)]
     webhooks = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
     return [
         *(_allow(each, *_REPLACE) for each in (*workloads, resources.PLANS, resources.LEASES)),
         # Where OwnerReferencesPermissionEnforcement is on, a blocking owner reference needs this.
         *(_allow(each, "update", subresource="finalizers") for each in workloads),
-        _allow(resources.PLANS, "patch", subresource="status"),
+        *(_allow(each, "patch", subresource="status") for each in (resources.PLANS, *stateful)),
         *(_allow(each, *_READ, "patch") for each in (resources.PODS, resources.SERVICES)),
-        *(_allow(each, "get", "list", "patch") for each in resources.OWNABLE if each != resources.SERVICES),
+        *(_allow(each, "get", "list", "patch") for each in ownable if each != resources.SERVICES),
+        # An orphaned pod is evicted, so that budgets apply, and created again if its plan is undone.
+        _allow(resources.PODS, "create", subresource="eviction"),
+        _allow(resources.PODS, "create"),
+        _allow(resources.DESTINATION_RULES, "list"),
         *(_allow(each, "update") for each in (resources.BUDGETS, resources.AUTOSCALERS)),
         *(_allow(each, *_READ) for each in (resources.NAMESPACES, resources.ENDPOINT_SLICES, resources.CRDS)),
         *(_allow(each, "list") for each in (resources.DAEMON_SETS, resources.REPLICATION_CONTROLLERS)),

@@ -14,7 +14,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.cluster.certificates import Certificate
 from kubemolt.engine.admission import TRY_AGAIN
-from kubemolt.handlers.admission import FIELD_MANAGER_HEADER, MUTATE, VALIDATE
+from kubemolt.handlers.admission import FIELD_MANAGER_HEADER, MUTATE, VALIDATE, handled_as
 
 # The API server takes 3 MiB, and a review holds the object twice.
 MAX_REVIEW_BYTES = 16 * 2**20
@@ -40,6 +40,7 @@ class WebhookServer:
                 raise web.HTTPNotFound
             review, webhook = await request.json(), request.match_info["webhook"]
             asked = review["request"]
+            asked["resource"] = handled_as(asked["kind"]["kind"])
             manager = obj.dig(asked, "options", "fieldManager", default="")
             target = f"{asked['kind']['kind']} {asked.get('name', '')}"
             with structlog.contextvars.bound_contextvars(namespace=asked.get("namespace"), target=target):

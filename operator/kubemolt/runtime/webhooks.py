@@ -17,6 +17,10 @@ def annotation(which: str, key: str) -> str:
     return f"{which}.metadata.?annotations[?'{key}'].orValue('')"
 
 
+def has_label(key: str) -> str:
+    return f"'{key}' in oldObject.metadata.?labels.orValue({{}})"
+
+
 def rule(resource: Resource, *operations: str, subresource: str = "") -> Json:
     plural = f"{resource.plural}/{subresource}" if subresource else resource.plural
     return {
@@ -35,25 +39,26 @@ def _differs(path: str) -> str:
 _MARKER = annotation("object", names.MARKER)
 _NEW_MARKER = f"{_MARKER} != '' && (oldObject == null || {_MARKER} != {annotation('oldObject', names.MARKER)})"
 _IGNORED = " || ".join(f"{annotation(which, names.IGNORE)} == 'true'" for which in ("object", "oldObject"))
-_POD_LABELS = "object.spec.template.?metadata.?labels.orValue({})"
+_POD_LABELS = "object.spec.?template.?metadata.?labels.orValue({})"
 _OFF_SELECTOR = f"""
+    size({_POD_LABELS}) > 0 && has(oldObject.spec.selector) && (
     oldObject.spec.selector.?matchLabels.orValue({{}}).exists(key,
       {_POD_LABELS}[?key] != oldObject.spec.selector.matchLabels[?key])
     || oldObject.spec.selector.?matchExpressions.orValue([]).exists(term,
       (term.operator in ['In', 'Exists']) != (term.key in {_POD_LABELS}
-        && (!has(term.values) || {_POD_LABELS}[term.key] in term.values)))
+        && (!has(term.values) || {_POD_LABELS}[term.key] in term.values))))
 """
 
 
 _DROPS_BRIDGE = f"""
-    oldObject.spec.template.?metadata.?labels.orValue({{}}).exists(key,
+    oldObject.spec.?template.?metadata.?labels.orValue({{}}).exists(key,
       key.startsWith('{names.BRIDGE_PREFIX}') && !(key in {_POD_LABELS}))
 """
 
 
 def _workload_condition(kind: Kind) -> str:
-    awaited = f"'{names.AWAITING}' in oldObject.metadata.?labels.orValue({{}})"
-    reasons = " || ".join([*map(_differs, kind.immutable_fields), awaited, _OFF_SELECTOR, _DROPS_BRIDGE])
+    busy = map(has_label, (names.AWAITING, names.PAUSED))
+    reasons = " || ".join([*map(_differs, kind.immutable_fields), *busy, _OFF_SELECTOR, _DROPS_BRIDGE])
     return f"({_NEW_MARKER}) || (!({BY_KUBEMOLT}) && !({_IGNORED}) && ({reasons}))"
 
 

@@ -91,19 +91,25 @@ class Sandbox:
             "--unsafe-no-fsync",
         )
         self.start_api_server()
-        common = (f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0")
+        self.start_controller_manager()
+        self.spawn("scheduler", programs / "kube-scheduler", *self._client_options)
+        self.spawn("kubelet", sys.executable, "-m", kubelet.__name__, self.kubeconfig)
+        self.wait_for(f"/api/v1/nodes/node-{kubelet.NODE_COUNT - 1}")
+        self.wait_for("/api/v1/namespaces/default/serviceaccounts/default")
+
+    @property
+    def _client_options(self) -> tuple[str, ...]:
+        return f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"
+
+    def start_controller_manager(self) -> None:
         self.spawn(
             "controller-manager",
-            programs / "kube-controller-manager",
-            *common,
+            self.binaries.control_plane / "kube-controller-manager",
+            *self._client_options,
             "--controllers=*,-nodelifecycle",
             "--use-service-account-credentials",
             f"--root-ca-file={self.certificate.pem}",
         )
-        self.spawn("scheduler", programs / "kube-scheduler", *common)
-        self.spawn("kubelet", sys.executable, "-m", kubelet.__name__, self.kubeconfig)
-        self.wait_for(f"/api/v1/nodes/node-{kubelet.NODE_COUNT - 1}")
-        self.wait_for("/api/v1/namespaces/default/serviceaccounts/default")
 
     def start_operator(self, *options: str, name: str = "operator", kubeconfig: Path | None = None) -> None:
         self.log(name).write_text("")

@@ -4,9 +4,11 @@ from collections.abc import Awaitable, Callable
 
 from kubemolt.api.plan import StepName
 from kubemolt.engine.run import Run
-from kubemolt.engine.steps import bridge, drain, freeze, move, rename, replace, tidy, update
+from kubemolt.engine.steps import borrowers, bridge, drain, freeze, move, rename, replace, tidy, update
 
 BY_NAME: dict[StepName, Callable[[Run], Awaitable[None]]] = {
+    StepName.PAUSE_ROLLOUTS: borrowers.pause_rollouts,
+    StepName.MOVE_ROLLOUTS: borrowers.move_rollouts,
     StepName.FREEZE: freeze.freeze,
     StepName.BRIDGE_SERVICES: bridge.bridge_services,
     StepName.MOVE_PODS: move.move_pods,

@@ -56,7 +56,9 @@ def _hold_for(run: Run, service: Json, move: impact.Move) -> Hold:
     for follower in run.snapshot.followers:
         if obj.uid(follower.subject) == obj.uid(service):
             restored = run.migration.undoing and not selectors.bridges(follower.before)
-            return hold.model_copy(update={"moves": True} | ({"declared": follower.before} if restored else {}))
+            return hold.model_copy(
+                update={"moves": True} | ({"declared": selectors.unsteered(follower.before)} if restored else {})
+            )
     return hold
 
 
@@ -83,7 +85,7 @@ async def _label_pods(run: Run, wanted: list[Hold]) -> None:
 
 async def release_services(run: Run) -> None:
     await repoint.repoint(run)
-    timer, status = run.settings.hold_timers.of(run.namespace), run.record.status
+    timer, status = run.context.hold_timers.of(run.namespace), run.record.status
     await together(
         holding.settle(run.cluster, run.namespace, name, timer, apart_from=run.record.name) for name in status.services
     )

@@ -6,11 +6,12 @@ from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.api.resources import PODS
 from kubemolt.cluster.view import View, until
-from kubemolt.detect.change import unbridged_template
 from kubemolt.detect.revisions import is_closed
+from kubemolt.detect.templates import has_template
 from kubemolt.engine import pods, replica_sets, survey
 from kubemolt.engine.context import together
 from kubemolt.engine.run import Run
+from kubemolt.kinds.kind import available
 from kubemolt.planning import messages
 
 
@@ -35,26 +36,19 @@ async def drain(run: Run) -> None:
         return
 
     def is_done(now: Json) -> bool:
-        status = now.get("status", {})
-        is_replaced = obj.is_observed(now) and status.get("updatedReplicas") == status.get("replicas") == obj.replicas(
-            now
-        )
         # Undoing asks for no more available pods than there were.
-        is_restored = migration.undoing and is_replaced and status.get("availableReplicas", 0) >= run.snapshot.available
-        return bool(kind.is_rolled_out(now) or is_restored)
-
-    def hindrance(now: Json) -> str:
-        return "Paused" if obj.dig(now, "spec", "paused") else "RolloutStalled" if kind.has_stalled(now) else ""
+        is_restored = migration.undoing and kind.is_replaced(now) and available(now) >= run.snapshot.available
+        return kind.is_rolled_out(now) or is_restored
 
     def has_news(now: Json) -> bool:
-        return is_done(now) or hindrance(now) != reported or obj.template(now) != obj.template(live)
+        return is_done(now) or kind.hindrance(now) != reported or obj.template(now) != obj.template(live)
 
     live, reported = await run.target(), ""
     while not is_done(live):
-        if not migration.revisions.lingering and unbridged_template(live) != migration.template:
+        if not migration.revisions.lingering and not has_template(live, migration.template):
             return  # The rollout that is under way is somebody else's.
-        if hindrance(live) != reported:
-            if reported := hindrance(live):
+        if kind.hindrance(live) != reported:
+            if reported := kind.hindrance(live):
                 await run.stall(reported, messages.rollout_waiting(live, paused=reported == "Paused"))
             else:
                 await run.record.report(Phase.RUNNING, "Drain", f"{obj.title(live)} is rolling out")

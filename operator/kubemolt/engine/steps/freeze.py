@@ -11,20 +11,29 @@ from kubemolt.api import objects as obj
 from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import StepName
-from kubemolt.detect.change import unbridged_template
-from kubemolt.detect.revisions import children_of, reservation
-from kubemolt.engine import pods, survey
+from kubemolt.detect.revisions import children_of, is_free, reservation
+from kubemolt.detect.templates import has_template, unbridged_template
+from kubemolt.engine import pausing, pods, steering, survey
 from kubemolt.engine.context import together
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.run import Run, Undo
-from kubemolt.planning import ownership
-from kubemolt.planning.migration import as_declared, as_recorded
+from kubemolt.planning import ownership, pauses
+from kubemolt.planning.migration import as_declared, as_recorded, state_of
 
 STALL_SECONDS = 20
 SWAP = (StepName.FREEZE, StepName.BRIDGE_SERVICES, StepName.MOVE_PODS, StepName.REPLACE, StepName.STOP_OLD_PODS)
 
 
 async def freeze(run: Run) -> None:
+    await (_freeze_in_place if run.migration.is_in_place else _freeze)(run)
+
+
+async def _freeze_in_place(run: Run) -> None:
+    """Its Deployment's plan has paused it, and resumes it."""
+    await run.remember(children=list(map(as_recorded, await survey.children(run.cluster, await run.target()))))
+
+
+async def _freeze(run: Run) -> None:
     cluster, undoing = run.cluster, run.migration.undoing
     live = await cluster.reread(run.snapshot.target)
     if live is None and undoing and _was_removed_by_plan(run):
@@ -38,20 +47,24 @@ async def freeze(run: Run) -> None:
             await thaw(run, live)
             _skip_swap(run)
             return
-        if not undoing and unbridged_template(live) != obj.template(run.snapshot.target):
+        if not undoing and not has_template(live, unbridged_template(run.snapshot.target)):
             raise Undo(f"the pod template of {obj.title(live)} changed before the plan began")
         live = await _begin_deletion(run, live)
+    if run.migration.kind.is_stateful:
+        # Its controller cleans up when it loses sight of the workload, and now still finds it under its name.
+        live = await pausing.pause(cluster, live)
+        await steering.protect(run)
     # From here the controller creates and scales nothing, and every dependent has let go of the workload.
     live = await _let_go_of(run, live)
     found = await cluster.find(run.migration.kind.children, run.namespace)
     current = [*children_of(live, found), *(each for each in found if _was_created_late(run, live, each))]
     by_name = {obj.name(each): as_recorded(each) for each in (*run.snapshot.children, *current)}
-    await run.remember(target=checkpoint(run, live), children=list(by_name.values()))
+    await checkpoint(run, live, children=list(by_name.values()))
 
 
 async def _let_go_of(run: Run, live: Json) -> Json:
     def is_done(now: Json) -> bool:
-        return obj.is_observed(now) and obj.finalizers(now) == [names.FINALIZER]
+        return run.migration.kind.has_caught_up(now) and obj.finalizers(now) == [names.FINALIZER]
 
     with suppress(TimeoutError):
         return await asyncio.wait_for(run.wait_on(live, is_done), STALL_SECONDS)
@@ -70,22 +83,25 @@ async def _begin_deletion(run: Run, live: Json) -> Json:
     owned = {
         obj.uid(each): each for each in (*run.snapshot.owned, *(await survey.owned(cluster, live) if is_new else []))
     }
-    await run.remember(
-        target=checkpoint(run, live), children=list(map(as_recorded, children)), owned=list(owned.values())
-    )
+    await checkpoint(run, live, children=list(map(as_recorded, children)), owned=list(owned.values()))
     reserved = {"annotations": {names.RESERVED_FOR: reservation(live)}}
     await together(pods.patch_metadata(cluster, child, reserved) for child in children)
     # Other finalizers come off first, or their controllers would clean up after a workload that is staying.
-    live = await cluster.patch(live, {"metadata": {"finalizers": [names.FINALIZER]}}, unchanged=True)
+    held = {"finalizers": [names.FINALIZER], "labels": {names.SWAPPING: None}}
+    live = await cluster.patch(live, {"metadata": held}, unchanged=True)
     await cluster.delete(live, orphan=True, unchanged=True)
     return live
 
 
-def checkpoint(run: Run, live: Json) -> Json:
+async def checkpoint(run: Run, live: Json, **others: list[Json]) -> None:
+    await run.remember(target=_untouched(run, live), state=state_of(live) or run.snapshot.state, **others)
+
+
+def _untouched(run: Run, live: Json) -> Json:
     """The workload as it would be had kubemolt not touched it."""
     declared, earlier = as_declared(live), run.snapshot.target
     if names.FINALIZER in obj.finalizers(live):
-        added = [each for each in obj.finalizers(live) if each != names.FINALIZER and not obj.is_deleting(live)]
+        added = [] if obj.is_deleting(live) else obj.others_finalizers(live)
         declared = obj.with_metadata(
             declared,
             finalizers=list(dict.fromkeys([*obj.finalizers(earlier), *added])),
@@ -100,11 +116,12 @@ async def thaw(run: Run, live: Json | None) -> None:
     cluster, target = run.cluster, run.snapshot.target
     if live and not obj.is_deleting(live) and obj.uid(live) == obj.uid(target):
         if names.FINALIZER in obj.finalizers(live):
-            finalizers = obj.finalizers(checkpoint(run, live))
+            finalizers = obj.finalizers(_untouched(run, live))
             live = await cluster.patch(live, {"metadata": {"finalizers": finalizers}}, unchanged=True)
         if awaiting := Awaiting.of(live):  # Left by the plan that this one took over from.
-            live = await cluster.patch(live, awaiting.removal)
+            live = await pausing.write(cluster, live, pauses.end_of_wait(live, awaiting))
         await disclaim(cluster, live, ownership.only(ownership.of(target), ownership.FINALIZERS))
+    await steering.unprotect(run)
     reserved = [each for each in await survey.children(cluster, target) if names.RESERVED_FOR in obj.annotations(each)]
     await together(pods.patch_metadata(cluster, each, {"annotations": {names.RESERVED_FOR: None}}) for each in reserved)
 
@@ -121,6 +138,6 @@ def _was_removed_by_plan(run: Run) -> bool:
 
 def _was_created_late(run: Run, workload: Json, replica_set: Json) -> bool:
     """A ReplicaSet that the controller made between the reservations and the deletion."""
-    free = not obj.controller_uid(replica_set) and names.RESERVED_FOR not in obj.annotations(replica_set)
+    free = is_free(replica_set)
     name = f"{obj.name(workload)}-{obj.labels(replica_set).get(run.migration.kind.hash_label)}"
     return free and obj.name(replica_set) == name and selectors.matches(obj.selector(workload), obj.labels(replica_set))

@@ -4,15 +4,15 @@ from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.cluster.view import View, following, until
-from kubemolt.detect.change import unbridged_template
 from kubemolt.detect.holds import bridges_for
-from kubemolt.engine import holding, repoint, survey, templates
+from kubemolt.detect.templates import has_template
+from kubemolt.engine import holding, pausing, repoint, survey, templates
 from kubemolt.engine.context import together
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.run import Changed, Overtaken, Run, Undo
 from kubemolt.engine.steps.bridge import release_services
 from kubemolt.engine.steps.replace import give_back
-from kubemolt.planning import rename
+from kubemolt.planning import pauses, rename
 
 
 async def shift_replicas(run: Run) -> None:
@@ -52,7 +52,7 @@ def _has_arrived(run: Run, source: Json | None, destination: Json, total: int) -
 
 
 def _check_unchanged(run: Run, source: Json | None) -> None:
-    if source and not run.migration.undoing and unbridged_template(source) != run.migration.change.old_template:
+    if source and not run.migration.undoing and not has_template(source, run.migration.change.old_template):
         raise Undo(f"somebody updated {obj.title(source)} meanwhile, and the rename would lose that update")
 
 
@@ -80,24 +80,26 @@ async def _destination(run: Run) -> Json:
 
 
 async def retire_source(run: Run) -> None:
-    cluster = run.cluster
+    cluster, kind = run.cluster, run.migration.kind
     destination = await run.own(run.migration.destination)
     if destination is None:
         raise Overtaken(f"somebody deleted {obj.title(run.migration.destination)}")
     await release_services(run)
     if source := await run.own(run.migration.source):
         _check_unchanged(run, source)
-        # Paused, it makes no ReplicaSet in place of those that are deleted below.
-        changes = {"metadata": {"labels": {names.PAUSED: "true"}}, "spec": {"replicas": 0, "paused": True}}
-        source = await cluster.patch(source, changes, unchanged=True)
-        source = await run.wait_on(source, lambda now: obj.replicas(now) or _is_empty(now))
+        if not _is_empty(source):
+            emptying = obj.merged(pauses.resumption(source), {"spec": {"replicas": 0}})
+            source = await cluster.patch(source, emptying, unchanged=True)
+            source = await run.wait_on(source, lambda now: obj.replicas(now) or _is_empty(now))
         if obj.replicas(source):
             raise Changed(f"{obj.title(source)} was scaled up")
+        # Paused, it makes no ReplicaSet in place of those that are deleted below.
+        source = await run.wait_on(await pausing.pause(cluster, source, unchanged=True), kind.has_caught_up)
         children, owned = await together([survey.children(cluster, source), survey.owned(cluster, source)])
         await run.remember(owned=list({obj.uid(each): each for each in (*run.snapshot.owned, *owned)}.values()))
         # Left as orphans, they could be adopted by the destination, which would roll back to an equal template.
         await together(cluster.delete(child, unchanged=True) for child in children)
-        source = await run.wait_on(source, obj.is_observed)
+        source = await run.wait_on(source, kind.has_caught_up)
         if obj.replicas(source):
             raise Changed(f"{obj.title(source)} was scaled up")
         _check_unchanged(run, source)

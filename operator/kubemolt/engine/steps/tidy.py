@@ -32,7 +32,7 @@ async def _rewrite_history(run: Run, live: Json) -> None:
     revisions = Revisions(run.migration.kind, run.migration.change, [*children, *missing], history_only=True)
 
     def is_outdated(child: Json) -> bool:
-        is_refused = not selectors.matches(obj.selector(live), obj.pod_labels(child))
+        is_refused = not selectors.matches(run.migration.change.selector, obj.pod_labels(child))
         return obj.name(child) in revisions.duplicates or (is_refused and not is_running(child))
 
     outdated = list(filter(is_outdated, children))

@@ -7,9 +7,11 @@ from dataclasses import replace
 from kubemolt.api import names
 from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.objects import Json
-from kubemolt.detect.change import unbridged_template
+from kubemolt.detect.templates import has_template
+from kubemolt.engine import pausing
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.run import Run, Undo
+from kubemolt.planning import pauses
 
 
 async def await_update(run: Run) -> None:
@@ -21,7 +23,7 @@ async def await_update(run: Run) -> None:
 
     def has_landed(now: Json) -> bool:
         # The label stays if the update came while kubemolt was down.
-        changed = now["metadata"]["generation"] > 1 and unbridged_template(now) != run.migration.template
+        changed = now["metadata"]["generation"] > 1 and not has_template(now, run.migration.template)
         return Awaiting.of(now) is None or (awaiting.changes_template and changed)
 
     # If the update changes nothing more, a client that was not answered may never send it again: finish without it.
@@ -29,7 +31,7 @@ async def await_update(run: Run) -> None:
         if not awaiting.expired:
             with suppress(TimeoutError):
                 async with asyncio.timeout(
-                    run.settings.update_within.total_seconds() if admitted else run.seconds_left
+                    run.context.settings.update_within.total_seconds() if admitted else run.seconds_left
                 ):
                     await run.wait_on(live, has_landed)
         live = await run.target()
@@ -38,4 +40,4 @@ async def await_update(run: Run) -> None:
             await disclaim(run.cluster, await run.cluster.patch(live, expired, unchanged=True), [])
             raise Undo("the update never landed: another admission webhook refused it, or its client gave up")
     if Awaiting.of(live):
-        await run.cluster.patch(live, awaiting.removal)
+        await pausing.write(run.cluster, live, pauses.end_of_wait(live, awaiting))

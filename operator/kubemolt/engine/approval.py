@@ -1,0 +1,49 @@
+"""What the review of any waiting plan checks, and how it says no."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+from kubemolt.api import names, plan
+from kubemolt.api import objects as obj
+from kubemolt.api.plan import Phase
+from kubemolt.cluster.client import Cluster
+from kubemolt.engine.context import mode_of
+from kubemolt.engine.record import Record
+
+APPROVE_AGAIN = "Set spec.approved to false for a new preview, then approve that"
+
+
+class Blocked(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@asynccontextmanager
+async def blocking(record: Record) -> AsyncIterator[None]:
+    try:
+        yield
+    except Blocked as cause:
+        # Where a namespace has not opted in, nothing is written but the plan's status.
+        quiet = cause.reason == "NotOptedIn"
+        await record.report(Phase.BLOCKED, cause.reason, str(cause), unchanged=True, quiet=quiet)
+
+
+async def require_startable(cluster: Cluster, record: Record) -> str:
+    """Returns the namespace's mode."""
+    namespace = obj.namespace(record.plan)
+    mode = await mode_of(cluster, namespace)
+    if mode is None:
+        command = f"kubectl label namespace {namespace} {names.MODE}={names.PLAN}"
+        raise Blocked("NotOptedIn", f"Namespace {namespace} has not opted in. Run: {command}")
+    if plan.spec_of(record.plan).undo:
+        raise Blocked("NothingToUndo", "spec.undo is set, and the plan has not run")
+    return mode
+
+
+def require_covered(record: Record, touches: Iterable[str], own: str) -> None:
+    """The API server checked the approver's rights over what the plan was then known to touch."""
+    spec = plan.spec_of(record.plan)
+    checked = record.status.touches or [*plan.PRESUMED_TOUCHES[spec.strategy], own]
+    if spec.approved and (unchecked := sorted(set(touches) - set(checked))):
+        raise Blocked("ApprovalOutdated", f"The plan would change {', '.join(unchecked)} too. {APPROVE_AGAIN}")

@@ -1,0 +1,37 @@
+"""Gives Kopf a session with the operator's own credentials."""
+
+import asyncio
+from datetime import timedelta
+
+import aiohttp
+import kopf
+
+from kubemolt import kinds
+from kubemolt.api import objects as obj
+from kubemolt.cluster.client import Cluster
+
+# Kopf keeps what it is given, so it is sent back for a fresh token well before one can expire.
+LIFETIME = timedelta(minutes=5)
+RETRY_SECONDS = 5
+_OPTIONAL = tuple(kind.resource.path() for kind in kinds.ALL if kind.resource.is_optional)
+
+
+async def _until_served(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """A watch gets 404 before Kopf has noticed that its CRD is gone, and Kopf would exit on that."""
+    while (response := await send(request)).status == 404 and request.url.path.endswith(_OPTIONAL):
+        response.release()
+        await asyncio.sleep(RETRY_SECONDS)
+    return response
+
+
+async def session(cluster: Cluster) -> kopf.AiohttpSession:
+    authorization = await cluster.authorization()
+    return kopf.AiohttpSession(
+        server=cluster.server,
+        aiohttp_session=aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=cluster.tls),
+            headers={"Authorization": authorization} if authorization else {},
+            middlewares=[_until_served],
+        ),
+        expiration=obj.now() + LIFETIME if authorization else None,
+    )
