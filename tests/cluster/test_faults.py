@@ -64,7 +64,7 @@ def rig(sandbox, observer, operator):
 
 
 @pytest.fixture
-def inject(rig, new_namespace, name, record_property):
+def inject(rig, argo, new_namespace, name, record_property):
     """Run a trial for each write and fault, a batch at a time, each in a namespace of its own."""
     scenario, failures = SCENARIOS[name], []
 

@@ -2,7 +2,25 @@
 
 from dataclasses import dataclass
 
-from harness.manifests import NEW, OLD, V1, V2, autoscaler, budget, deployment, migration_plan, rename_plan, service
+from harness import orphans
+from harness.argo import rollouts
+from harness.manifests import (
+    BLUE_GREEN,
+    NEW,
+    OLD,
+    V1,
+    V2,
+    autoscaler,
+    borrowing_rollout,
+    budget,
+    deployment,
+    migration_plan,
+    rename_plan,
+    rollout,
+    service,
+)
+from harness.waiting import eventually
+from kubemolt.api import argo
 from kubemolt.api import objects as obj
 
 REPLICAS = 2
@@ -49,6 +67,70 @@ class Scenario:
         assert trace.fewest_endpoints() == (0 if self.stops_pods else self.replicas)
 
 
+@dataclass(frozen=True)
+class RolloutScenario:
+    old: dict
+    new: dict
+    image: str = "web:1"
+    borrows: bool = False
+
+    def _release(self, labels, image):
+        strategy = {"blueGreen": BLUE_GREEN["blueGreen"] | {"scaleDownDelaySeconds": 1}}
+        if self.borrows:
+            workloads = deployment(labels, image=image, replicas=0), borrowing_rollout(strategy=strategy)
+        else:
+            workloads = (rollout(labels, image=image, strategy=strategy),)
+        return *rollouts.services(labels), *workloads
+
+    @property
+    def sent(self):
+        return self._release(self.new, self.image)
+
+    def prepare(self, ns):
+        return rollouts.deploy(ns, *self._release(self.old, "web:1"))
+
+    def check(self, ns, trace):
+        [stable] = {obj.labels(pod)[argo.HASH] for pod in trace.first_pods.values()}
+        if self.image != "web:1":
+            assert rollouts.pauses(ns)["stableRS"] == stable
+            rollouts.assert_always_steered(trace, stable)
+            rollouts.promote(ns)
+        eventually(lambda: ns.phases().count("Succeeded") == 1 + self.borrows)
+        ns.rolled_out()
+        ns.assert_tidy()
+        assert [obj.without(obj.labels(pod), argo.HASH) for pod in ns.pods()] == [self.new] * REPLICAS
+        assert ns.images() == [self.image] * REPLICAS
+        assert len(trace.added_pods()) == REPLICAS * (self.image != "web:1")
+        assert trace.fewest_endpoints() == REPLICAS
+        rollouts.assert_always_steered(trace, stable, rollouts.status(ns)["stableRS"])
+
+
+@dataclass(frozen=True)
+class RetireScenario:
+    leave: object
+    is_undone: bool = False
+    sent = ()
+
+    def prepare(self, ns):
+        self.leave(ns, service(OLD), budget(OLD))
+        orphans.succeed(ns)
+        ns.rolled_out()
+        eventually(lambda: ns.plans() and "once that has stood" in ns.reaches("AwaitingApproval"))
+        if self.is_undone:
+            ns.approve()
+            ns.finished()
+        return ns.watch()
+
+    def check(self, ns, trace):
+        ns.patch("migrationplan", obj.name(ns.plans()[0]), {"spec": {"approved": True, "undo": self.is_undone}})
+        ns.reaches("RolledBack" if self.is_undone else "Succeeded")
+        eventually(lambda: ns.images() == ["web:1"] * REPLICAS * self.is_undone + ["web:2"] * REPLICAS)
+        assert len(ns.find("ReplicaSet")) == 1 + self.is_undone
+        assert len(trace.added_pods()) == REPLICAS * self.is_undone
+        assert trace.fewest_endpoints() == REPLICAS
+        eventually(lambda: not ns.find("Lease") and not obj.finalizers(*ns.plans()))
+
+
 SCENARIOS = {
     "update-of-labels": Scenario(OLD, NEW, (service(NEW), deployment(NEW, replicas=None))),
     "update-with-image": Scenario(
@@ -66,4 +148,9 @@ SCENARIOS = {
         finished_first=migration_plan(NEW, approved=True),
         phase="RolledBack",
     ),
+    "rollout-with-image": RolloutScenario(V1, V2, image="web:2"),
+    "rollout-borrowing": RolloutScenario(OLD, NEW, borrows=True),
+    "retire": RetireScenario(orphans.leave_replica_set),
+    "retire-pods": RetireScenario(orphans.leave_pods),
+    "restore": RetireScenario(orphans.leave_replica_set, is_undone=True),
 }

@@ -211,21 +211,26 @@ async def attend(cluster, namespace, news):
 async def main():
     news = {}
 
-    async def follow(cluster, group, resource):
+    def notice(resource, namespace):
+        if namespace and resource is ROLLOUTS and namespace not in news:
+            news[namespace] = asyncio.Event()
+            group.create_task(attend(cluster, namespace, news[namespace]))
+        if namespace in news:
+            news[namespace].set()
+
+    async def follow(resource):
         while True:
             with suppress(ApiError):
-                async for event in cluster.watch(resource, "", "0", metadata_only=True):
-                    namespace = obj.namespace(event["object"])
-                    if namespace and resource is ROLLOUTS and namespace not in news:
-                        news[namespace] = asyncio.Event()
-                        group.create_task(attend(cluster, namespace, news[namespace]))
-                    if namespace in news:
-                        news[namespace].set()
+                listing = await cluster.listing(resource, "", metadata_only=True)
+                for each in listing.items:
+                    notice(resource, obj.namespace(each))
+                async for event in cluster.watch(resource, "", listing.version, metadata_only=True):
+                    notice(resource, obj.namespace(event["object"]))
             await asyncio.sleep(0.2)
 
     async with Cluster.connect() as cluster, asyncio.TaskGroup() as group:
         for resource in (ROLLOUTS, REPLICA_SETS, SERVICES, DEPLOYMENTS):
-            group.create_task(follow(cluster, group, resource))
+            group.create_task(follow(resource))
 
 
 if __name__ == "__main__":
