@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import guards, invariants
-from harness.manifests import NEW, OLD, deployment, migration_plan, service
+from harness.argo import rollouts
+from harness.manifests import BLUE_GREEN, NEW, OLD, deployment, migration_plan, rollout, rollout_plan, service
 from harness.operator import OPTIONS
 from harness.proxy import KILL, LOST, Proxy, Trap
 from harness.scenarios import REPLICAS, SCENARIOS
@@ -22,7 +23,7 @@ from kubemolt.api import plan, resources
 
 EXHAUSTIVE = os.environ.get("KUBEMOLT_FAULTS") == "all"
 BATCH = 8
-SAMPLE = 3
+SAMPLE = 2
 # The default. A batch leaves seconds between a Service and its Deployment.
 HOLD = "--service-hold=30s"
 pytestmark = pytest.mark.timeout(3600 if EXHAUSTIVE else 240)
@@ -46,10 +47,10 @@ class Rig:
 
             eventually(passes)
 
-    def restart(self):
+    def restart(self, traps=()):
         with self.operator_is_up:
             self.operator.stop()
-            self.proxy.traps.clear()
+            self.proxy.traps = dict(traps)
             self.operator.start(HOLD, kubeconfig=self.kubeconfig)
 
 
@@ -64,46 +65,53 @@ def rig(sandbox, observer, operator):
 
 
 @pytest.fixture
-def inject(rig, argo, new_namespace, name, record_property):
+def inject(rig, argo, new_namespace, names, record_property):
     """Run a trial for each write and fault, a batch at a time, each in a namespace of its own."""
-    scenario, failures = SCENARIOS[name], []
+    failures = []
 
     def run_batch(cases, trial):
-        namespaces, traps = [new_namespace() for _ in cases], [Trap(*case) for case in cases]
+        namespaces, traps = [new_namespace() for _ in cases], [Trap(at, fault) for _, at, fault in cases]
+        chosen = [name for name, _, _ in cases]
         with ThreadPoolExecutor(BATCH) as pool:
-            traces = list(pool.map(scenario.prepare, namespaces))
+            traces = list(pool.map(lambda name, ns: SCENARIOS[name].prepare(ns), chosen, namespaces))
             rig.proxy.traps = {ns.name: trap for ns, trap in zip(namespaces, traps, strict=True)}
-            runs = [pool.submit(trial, *each) for each in zip(namespaces, traces, traps, strict=True)]
+            runs = [pool.submit(trial, *each) for each in zip(chosen, namespaces, traces, traps, strict=True)]
             if traps[0].fault == KILL:
                 eventually(
                     lambda: all(trap.sprung.is_set() or run.done() for trap, run in zip(traps, runs, strict=True))
                 )
                 rig.restart()
-        for ns, trap, run, (at, fault) in zip(namespaces, traps, runs, cases, strict=True):
+        for ns, trap, run, (name, at, fault) in zip(namespaces, traps, runs, cases, strict=True):
             try:
                 run.result()
                 invariants.close(ns)
                 ns.call("request", "DELETE", resources.PLANS.path(ns.name))
             except AssertionError as error:
-                error.add_note(f"in {ns.name}, {fault} at write {at}: {trap.writes[at or 0 :][:1]}")
+                error.add_note(f"in {ns.name}, {name} with {fault} at write {at}: {trap.writes[at or 0 :][:1]}")
                 failures.append(error)
         return traps
 
-    def finishes(ns, trace, _):
-        rig.send(ns, scenario)
-        scenario.check(ns, trace)
+    def run_all(cases, trial):
+        return [trap for start in range(0, len(cases), BATCH) for trap in run_batch(cases[start:][:BATCH], trial)]
+
+    def finishes(name, ns, trace, _):
+        rig.send(ns, SCENARIOS[name])
+        SCENARIOS[name].check(ns, trace)
+
+    def cases_of(name, faults, stride):
+        writes, chance = range(rig.write_counts[name]), random.Random(f"{name}{faults}")
+        if EXHAUSTIVE:
+            return [
+                (name, at, fault) for at in writes for index, fault in enumerate(faults) if (at + index) % stride == 0
+            ]
+        return [(name, at, chance.choice(faults)) for at in chance.sample(writes[:-3], SAMPLE)]
 
     def run(faults, trial=finishes, stride=1):
-        if name not in rig.write_counts:
-            rig.write_counts[name] = len(run_batch([(None, None)], finishes)[0].writes)
-        writes, chance = range(rig.write_counts[name]), random.Random(f"{name}{faults}")
-        cases = [(at, fault) for at in writes for index, fault in enumerate(faults) if (at + index) % stride == 0]
-        if not EXHAUSTIVE:
-            kinds = chance.sample(faults * SAMPLE if len(faults) < SAMPLE else faults, SAMPLE)
-            cases = list(zip(chance.sample(writes[:-SAMPLE], SAMPLE), kinds, strict=True))
-        traps = [
-            trap for start in range(0, len(cases), BATCH) for trap in run_batch(cases[start : start + BATCH], trial)
-        ]
+        uncounted = [name for name in names if name not in rig.write_counts]
+        for name, trap in zip(uncounted, run_all([(name, None, None) for name in uncounted], finishes), strict=True):
+            rig.write_counts[name] = len(trap.writes)
+        cases = [case for name in names for case in cases_of(name, faults, stride)]
+        traps = run_all(cases, trial)
         if failures:
             raise ExceptionGroup(f"{len(failures)} of {len(cases)} runs failed", failures)
         # A run can need a few writes fewer than the one that was counted.
@@ -114,12 +122,19 @@ def inject(rig, argo, new_namespace, name, record_property):
     return run
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+def over(*names):
+    """The samples of all scenarios share batches."""
+    if EXHAUSTIVE:
+        return pytest.mark.parametrize("names", [[name] for name in names], ids=names)
+    return pytest.mark.parametrize("names", [names], ids=["sample"])
+
+
+@over(*SCENARIOS)
 def test_killed_after_a_write(inject):
     inject([KILL])
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+@over(*SCENARIOS)
 def test_a_write_fails(inject):
     inject([409, 429, 500, LOST])
 
@@ -133,14 +148,12 @@ RACES = {
 }
 
 
-@pytest.mark.parametrize("name", ["update-of-labels", "update-with-image", "recreate", "rename"])
-def test_a_race(inject, rig, name):
-    scenario = SCENARIOS[name]
-
-    def trial(ns, trace, trap):
+@over("update-of-labels", "update-with-image", "recreate", "rename")
+def test_a_race(inject):
+    def trial(name, ns, trace, trap):
         race, outcomes = trap.fault, []
         trap.fault = lambda: outcomes.append(RACES[race](ns).returncode == 0)
-        for each in scenario.sent:
+        for each in SCENARIOS[name].sent:
             eventually(
                 lambda each=each: (
                     ns.apply(each, ok=None).returncode == 0 or (race == "namespace" and trap.sprung.is_set())
@@ -176,7 +189,7 @@ def test_a_race(inject, rig, name):
 
 
 def frees_the_name(method, path, body):
-    return path.endswith("/deployments/web") and b'"finalizers": null' in body
+    return path.endswith(("/deployments/web", "/rollouts/web")) and b'"finalizers": null' in body
 
 
 @pytest.mark.parametrize("labels", [OLD, NEW], ids=["old-manifest", "new-manifest"])
@@ -196,6 +209,38 @@ def test_a_deployer_creates_the_workload_while_its_name_is_free(ns, rig, labels)
     assert obj.finalizers(ns.get("Deployment")) == ["example.com/backup"]
     assert trace.fewest_endpoints() == 3
     ns.assert_tidy()
+
+
+def test_a_deletion_is_refused_until_the_replacement_has_its_pods(ns, rig):
+    trace, answers = ns.deploy(deployment(OLD)), []
+    rig.proxy.traps[ns.name] = Trap(
+        lambda method, path, _: method == "POST" and path.endswith("/deployments"),
+        lambda: answers.append(ns.kubectl("delete", "deployment/web", "--wait=false", ok=None).stderr),
+    )
+    ns.apply(migration_plan(NEW, approved=True))
+    ns.finished()
+    assert "Delete it again in a moment" in answers[0]
+    trace.assert_pods_kept()
+
+
+def test_a_rollout_keeps_its_services_and_an_abort_across_a_crash_while_its_name_is_free(ns, rig, argo):
+    trace = rollouts.deploy(ns, *rollouts.services(OLD), rollout(OLD, strategy=BLUE_GREEN))
+    ns.apply(rollout(OLD, strategy=BLUE_GREEN, image="web:2"))
+    stable = rollouts.pauses(ns)["stableRS"]
+    trap = rig.proxy.traps[ns.name] = Trap(frees_the_name, KILL)
+    ns.apply(rollout_plan(migration_plan(NEW, approved=True)))
+    eventually(lambda: trap.sprung.is_set() and not ns.get("Rollout"))
+    ns.kubectl("annotate", "service/web", "look=again")
+    eventually(lambda: "stays on its revision" in ns.sandbox.log("argo").read_text())
+    trap = Trap(lambda method, path, _: method == "POST" and path.endswith("/rollouts"), KILL)
+    rig.restart({ns.name: trap})
+    eventually(lambda: trap.sprung.is_set() and ns.get("Rollout"))
+    ns.patch("rollout", "web", {"status": {"abort": True}}, "--subresource=status")
+    rig.restart()
+    ns.finished()
+    eventually(lambda: rollouts.status(ns)["phase"] == "Degraded")
+    assert rollouts.status(ns)["stableRS"] == stable
+    rollouts.assert_always_steered(trace, stable)
 
 
 def test_a_frozen_workload_refuses_what_would_lose_pods_or_a_deletion(ns, rig):

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness import orphans
-from harness.argo import definition, rollouts
+from harness.argo import rollouts
 from harness.manifests import (
     BLUE_GREEN,
     NEW,
@@ -13,6 +13,7 @@ from harness.manifests import (
     autoscaler,
     budget,
     deployment,
+    destination_rule,
     replica_set,
     retire_plan,
     rollout,
@@ -21,7 +22,7 @@ from harness.manifests import (
 from harness.orphans import AFTER, BEFORE, GRACE
 from harness.waiting import eventually
 from kubemolt.api import argo as argo_names
-from kubemolt.api import names, resources
+from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.plan import status_of
 
@@ -105,12 +106,9 @@ def test_loose_pods_are_evicted_and_restored(ns):
     assert set(map(obj.name, trace.first_pods.values())) < set(map(obj.name, ns.pods()))
 
 
-def test_every_doubt_waits_for_approval_and_is_named(ns):
-    ns.apply(definition(resources.DESTINATION_RULES))
-    ns.kubectl("wait", "--for=condition=Established", "crd/destinationrules.networking.istio.io")
-    spec = {"subsets": [{"name": "v1", "labels": {"version": "v1"}}]}
-    rule = resources.DESTINATION_RULES.type_meta | {"metadata": {"name": "web"}, "spec": spec}
-    name = orphans.leave_replica_set(ns, service(BEFORE), budget(BEFORE), rule)
+def test_every_doubt_waits_for_approval_and_is_named(ns, new_namespace, argo):
+    new_namespace(mode=None).apply(destination_rule({"version": "v1"}, f"web.{ns.name}.svc.cluster.local"))
+    name = orphans.leave_replica_set(ns, service(BEFORE), budget(BEFORE))
     scaler = autoscaler(name)
     scaler["spec"]["scaleTargetRef"]["kind"] = "ReplicaSet"
     ns.apply(scaler)
@@ -183,6 +181,32 @@ def test_a_doubt_that_comes_up_half_way_undoes_it(ns):
     assert obj.replicas(ns.get("ReplicaSet", name)) == 2
     ns.kubectl("delete", "service/web", "pdb/web")
     stays_waiting(ns, "an earlier plan to retire it was undone")
+
+
+@pytest.mark.parametrize("how", ["opting out", "spec.undo"])
+def test_it_is_stopped_half_way(ns, how):
+    name = orphans.leave_replica_set(ns, budget(OLD, minAvailable=3))
+    orphans.succeed(ns)
+    eventually(lambda: ns.reaches("AwaitingApproval") and len(ns.plans()[0]["status"]["notes"]) == 1)
+    ns.approve()
+    eventually(lambda: len(ns.pods()) == 3)
+    if how == "opting out":
+        ns.opt_out()
+    else:
+        ns.patch("migrationplan", obj.name(ns.plans()[0]), {"spec": {"undo": True}})
+    ns.finished("RolledBack")
+    left = ns.get("ReplicaSet", name)
+    assert (obj.replicas(left), obj.is_ignored(left)) == (2, how == "spec.undo")
+
+
+def test_two_plans_do_not_spend_the_same_budget(ns):
+    orphans.leave_pods(ns, budget({"version": "v1"}, minAvailable=2), name="a")
+    orphans.leave_replica_set(ns, name="b")
+    eventually(lambda: ns.phases() == ["AwaitingApproval"] * 2)
+    trace = ns.watch()
+    ns.kubectl("patch", "--type=merge", "-p", '{"spec":{"approved":true}}', objects=ns.plans())
+    eventually(lambda: {"Succeeded", "RolledBack"} <= set(ns.phases()))
+    assert min(sum(map(obj.is_ready, pods)) for pods in trace.states("Pod")[4:]) == 2
 
 
 def test_only_so_many_run_at_once(new_namespace):

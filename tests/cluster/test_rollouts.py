@@ -13,6 +13,7 @@ from harness.manifests import (
     V2,
     autoscaler,
     deployment,
+    destination_rule,
     migration_plan,
     rename_plan,
     rollout,
@@ -150,6 +151,24 @@ def test_what_its_controller_would_get_wrong_is_refused(ns, argo):
         assert ns.versions() == before
         ns.patch("rollout", "web", {"spec": {"strategy": {"canary": spread}}})
         assert "antiAffinity" in ns.apply(rollout(NEW, image="web:2"), ok=False).stderr
+
+
+def test_an_istio_subset_that_would_lose_the_pods_blocks_a_plan_and_warns_a_deployer(ns):
+    rollouts.deploy(ns, rollout(OLD), destination_rule(OLD))
+    ns.apply(rollout_plan(migration_plan(NEW)))
+    cause = "a subset of DestinationRule web selects these pods by labels that they lose"
+    assert cause in ns.reaches("Blocked")
+    assert cause in ns.apply(rollout(NEW)).stderr
+
+
+def test_a_service_is_not_released_to_pods_that_its_hash_excludes(ns):
+    trace = rollouts.deploy(ns, *rollouts.services(OLD), rollout(OLD, strategy=BLUE_GREEN))
+    ns.apply(rollout(V2, selector={"matchLabels": OLD}, strategy=BLUE_GREEN))
+    rollouts.pauses(ns)
+    assert "keeps Service web" in ns.apply(service(V2)).stderr
+    rollouts.promote(ns)
+    eventually(lambda: obj.selector(ns.get("Service")) == V2 | {argo.HASH: rollouts.status(ns)["currentPodHash"]})
+    assert trace.fewest_endpoints() == 2
 
 
 def test_in_plan_mode_it_waits_for_approval(new_namespace):

@@ -82,6 +82,14 @@ def test_old_code_takes_a_new_version_label_only_with_approval(ns):
     assert ns.images() == ["web:2"] * 2
 
 
+def test_a_rollout_whose_own_selector_still_matches_stays_in_its_services(ns):
+    trace = rollouts.deploy(ns, *rollouts.services(V1), lender(V1), borrowing_rollout(OLD, strategy=BLUE_GREEN))
+    ns.apply(*rollouts.services(V2), lender(V2))
+    ns.finished("Succeeded", "Succeeded")
+    assert_followed(ns, trace, V2)
+    trace.assert_pods_kept()
+
+
 def test_a_plan_for_the_deployment_takes_the_rollout_there_and_back(ns):
     trace = rollouts.deploy(ns, service(OLD), lender(OLD), borrowing_rollout())
     ns.apply(migration_plan(NEW))
@@ -99,6 +107,8 @@ def test_what_would_strand_it_is_refused(ns):
     rollouts.deploy(ns, lender(OLD), borrowing_rollout())
     before = ns.versions()
     assert "would strand its ReplicaSets" in ns.apply(rollout(NEW), ok=False).stderr
+    missing = {"spec": {"workloadRef": {"name": "missing"}}}
+    assert "Create any new Deployment first" in ns.patch("rollout", "web", missing, ok=False).stderr
     user = ns.user("deployer", ("get,patch,create,delete", "deployments"))
     assert "may not patch Rollout web" in ns.apply(lender(NEW), flags=user, ok=False).stderr
     for plan, cause in (

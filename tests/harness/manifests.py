@@ -70,6 +70,16 @@ def service(selector, *, name="web", meta=None):
     return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name} | (meta or {}), "spec": spec}
 
 
+def destination_rule(labels, host="web"):
+    spec = {"host": host, "subsets": [{"name": "one", "labels": labels}]}
+    return {
+        "apiVersion": "networking.istio.io/v1alpha3",
+        "kind": "DestinationRule",
+        "metadata": {"name": "web"},
+        "spec": spec,
+    }
+
+
 def network_policy(labels, *, name="web", **spec):
     spec = {"podSelector": {"matchLabels": labels}, "policyTypes": ["Ingress"]} | spec
     return {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": name}, "spec": spec}

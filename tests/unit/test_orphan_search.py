@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -31,20 +32,20 @@ class Family:
         self.kind, self.name, self.services, self.rules, self.plans = kind, name, [], [], []
         labels = {"app": name, "version": "v2"}
         self.workload = (deployment if kind is kinds.DEPLOYMENT else rollout)(labels, name=name, replicas=2)
-        self.workload["metadata"] |= {"uid": name, "generation": 1}
+        self.workload["metadata"] |= {"uid": name, "generation": 1, "creationTimestamp": "2029-02"}
         self.workload["status"] = dict.fromkeys(("replicas", "updatedReplicas", "availableReplicas"), 2)
         self.workload["status"] |= {
             "observedGeneration": 1,
             "phase": "Healthy",
-            "stableRS": "new",
-            "currentPodHash": "new",
         }
-        self.current, self.old = self._revision("new", labels, 2), self._revision(f"{name}0", {"app": name}, replicas)
+        if kind is kinds.ROLLOUT:
+            self.report(stableRS="new", currentPodHash="new")
+        self.current, self.old = self.revision("new", labels, 2), self.revision(f"{name}0", {"app": name}, replicas)
         self.own(self.current)
-        self.pods = self._pods(self.current) + self._pods(self.old)
+        self.pods = self.pods_of(self.current) + self.pods_of(self.old)
         self.keeps_old = True
 
-    def _revision(self, value, labels, replicas):
+    def revision(self, value, labels, replicas):
         labels = labels | {self.kind.hash_label: value}
         name, annotations = f"{self.name}-{value}", {self.kind.revision_annotation: "1"}
         meta = {
@@ -55,8 +56,9 @@ class Family:
         }
         return deployment(dict(labels), name=name, replicas=replicas, meta=meta) | {"kind": "ReplicaSet"}
 
-    def _pods(self, owner):
+    def pods_of(self, owner):
         metadata = {"generateName": f"{obj.name(owner)}-", "managedFields": written_by("kube-controller-manager")}
+        metadata["creationTimestamp"] = "2029-01"
         metadata |= {"labels": obj.pod_labels(owner), "ownerReferences": [obj.controller_reference(owner)]}
         pod = {"kind": "Pod", "spec": obj.template(owner)["spec"], "status": READY}
         names_ = (f"{obj.name(owner)}-{index}" for index in range(obj.replicas(owner)))
@@ -185,13 +187,38 @@ def test_retiring_all_that_is_beyond_doubt_empties_no_service(drawn):
         assert not served or served - gone
 
 
-def test_a_named_port_that_the_successor_lacks_is_a_doubt():
-    family = Family(kinds.DEPLOYMENT, "web", 2)
-    family.services.append(obj.with_spec(service({"app": "web"}), ports=[{"port": 80, "targetPort": "admin"}]))
+def doubts_about(family):
     inventory = inventory_of(family)
-    assert doubts.about(*orphans.find(inventory), inventory) == []
-    family.pods[2]["spec"]["containers"][0]["ports"] = [{"name": "admin"}]
+    return doubts.about(*orphans.find(inventory), inventory)
+
+
+def test_loose_pods_younger_than_their_workload_may_be_quarantined():
+    family = Family(kinds.DEPLOYMENT, "web", 1)
+    family.loosen_pods()
+    assert doubts_about(family) == []
+    family.edit(creationTimestamp="2029-03")
+    assert "may have set these pods aside" in doubts_about(family)[0]
+
+
+def test_a_revision_on_its_way_out_vouches_for_nothing():
+    family = Family(kinds.ROLLOUT, "web", 2)
+    family.edit(labels=obj.labels(family.old) | {"tier": "old"})
+    family.services.append(service({"tier": "old"}))
+    leaving = family.revision("leaving", {"tier": "old"}, 2)
+    family.own(leaving)
+    inventory = inventory_of(family)
+    inventory.replica_sets.append(leaving)
+    inventory.pods.extend(family.pods_of(leaving))
     assert doubts.about(*orphans.find(inventory), inventory) == ["Service web depends on its pods"]
+
+
+@pytest.mark.parametrize("port", ["admin", 9000])
+def test_a_port_that_the_successor_lacks_is_a_doubt(port):
+    family = Family(kinds.DEPLOYMENT, "web", 2)
+    family.services.append(obj.with_spec(service({"app": "web"}), ports=[{"port": 80, "targetPort": port}]))
+    assert doubts_about(family) == []
+    family.pods[2]["spec"]["containers"][0]["ports"] = [{"name": "admin", "containerPort": 9000}]
+    assert doubts_about(family) == ["Service web depends on its pods"]
 
 
 @given(st.integers(1, 6), st.integers(0, 8), st.integers(0, 8), st.integers(0, 3))

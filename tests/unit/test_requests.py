@@ -24,7 +24,10 @@ def test_what_is_no_quantity(text):
     assert quantities.parse(text) is None
 
 
-@pytest.mark.parametrize(("size", "text"), [("0", "0"), ("2048Mi", "2Gi"), ("1G", "954Mi"), ("1000", "1000")])
+@pytest.mark.parametrize(
+    ("size", "text"),
+    [("0", "0"), ("2048Mi", "2Gi"), ("1G", "954Mi"), ("1000", "1000"), ("1e42", f"{10**42 // 2**40}Ti")],
+)
 def test_memory_is_written_as_people_do(size, text):
     assert quantities.as_memory(quantities.parse(size)) == text
 

@@ -20,6 +20,6 @@ def as_cpu(cores: Decimal) -> str:
 def as_memory(size: Decimal) -> str:
     """Exact where a unit divides it, and in whole MiB otherwise."""
     for suffix in ("Ti", "Gi", "Mi"):
-        if size and size % _BINARY[suffix] == 0:
-            return f"{int(size / _BINARY[suffix])}{suffix}"
+        if size and int(size) % int(_BINARY[suffix]) == 0:
+            return f"{int(size) // int(_BINARY[suffix])}{suffix}"
     return f"{size / _BINARY['Mi']:.0f}Mi" if size >= _BINARY["Mi"] else str(int(size))

@@ -67,6 +67,10 @@ def of_service(service: Json) -> Labels:
     return unsteered(obj.selector(service))
 
 
+def steering(service: Json) -> Labels:
+    return obj.without(obj.selector(service), *of_service(service))
+
+
 def bridges(labels: Labels) -> Labels:
     return {key: value for key, value in labels.items() if key.startswith(names.BRIDGE_PREFIX)}
 

@@ -90,6 +90,8 @@ class Snapshot(Packed):
     """Drained ReplicaSets that are being created again."""
     state: Json = Field(default_factory=dict)
     """The part of the target's status that its controller cannot work out again."""
+    intruder: str | None = None
+    """The UID of a workload that a deployer created while the name was free. Its status is that of a first release."""
     borrowed: Json = Field(default_factory=dict)
     """The old template, and perhaps selector, of a Rollout that takes them from a Deployment."""
     borrowers: list[str] = Field(default_factory=list)

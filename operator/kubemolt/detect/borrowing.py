@@ -7,8 +7,8 @@ ever relabels them: whatever else differs in the Deployment's template is the co
 from dataclasses import dataclass
 
 from kubemolt import kinds
+from kubemolt.api import argo, selectors
 from kubemolt.api import objects as obj
-from kubemolt.api import selectors
 from kubemolt.api.objects import Json
 from kubemolt.detect.change import Change, labels_following
 from kubemolt.detect.revisions import declared_template, precedence
@@ -18,6 +18,7 @@ from kubemolt.detect.templates import are_same
 @dataclass(frozen=True)
 class Lender:
     old_selector: Json
+    """Empty unless the Rollout follows the Deployment's plan."""
     template: Json
     """As it is now, or as the Deployment's own plan will leave it."""
 
@@ -37,13 +38,28 @@ def selector_of(rollout: Json, lender: Json | None) -> Json:
     return obj.selector(rollout) or obj.selector(lender or {})
 
 
+def follows(rollout: Json, change: Change, *, moves_services: bool) -> bool:
+    """Whether its pods take the labels of its Deployment's plan.
+
+    A selector of its own that no longer matches comes with a request of its own. One that still matches needs them
+    only to stay in a Service.
+    """
+    return not obj.selector(rollout) or (moves_services and selectors.matches(obj.selector(rollout), change.labels))
+
+
+def _selector_without_hash(child: Json) -> Json:
+    return obj.patched(obj.selector(child), {"matchLabels": {argo.HASH: None}})
+
+
 def loan(rollout: Json, children: list[Json], lender: Lender, selector: Json) -> Loan:
     lent = lender.template
     newest = max(children, key=lambda child: precedence(kinds.ROLLOUT, child), default=None)
     old = declared_template(kinds.ROLLOUT, newest) if newest else lent
     borrowed = {"template": old}
-    if not obj.selector(rollout):
-        borrowed["selector"] = lender.old_selector
+    if lender.old_selector:
+        # A plan that was superseded may have left the pods two selectors behind.
+        is_recent = any(selectors.matches(each, obj.labels(old)) for each in (lender.old_selector, selector))
+        borrowed["selector"] = lender.old_selector if is_recent or not newest else _selector_without_hash(newest)
     running = obj.with_spec(rollout, **borrowed)
     has_arrived = selectors.matches(selector, obj.labels(lent))
     coming = lent if has_arrived else obj.with_metadata(old, labels=labels_following(selector, running))

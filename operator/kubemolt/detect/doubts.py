@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from kubemolt import kinds
+from kubemolt.api import argo, plan, selectors
 from kubemolt.api import objects as obj
-from kubemolt.api import plan, selectors
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json, Labels
 from kubemolt.api.plan import Phase
@@ -17,6 +17,8 @@ from kubemolt.detect.orphans import Orphan
 def about(orphan: Orphan, inventory: Inventory) -> list[str]:
     heirs = _heirs(orphan, inventory)
     found = [*_of_successor(orphan, heirs), *_of_traffic(orphan, inventory, heirs), *_of_itself(orphan)]
+    if orphan.replica_set is None and _may_be_quarantined(orphan, inventory):
+        found.append("their workload was never deleted, so somebody may have set these pods aside")
     target = {"kind": REPLICA_SETS.kind, "name": orphan.name}
     for scaler in inventory.autoscalers:
         if target.items() <= scaler["spec"]["scaleTargetRef"].items():
@@ -31,9 +33,10 @@ def about(orphan: Orphan, inventory: Inventory) -> list[str]:
 
 
 def _heirs(orphan: Orphan, inventory: Inventory) -> list[Json]:
-    """The successor's ready pods. Another orphan's do not count, or two could vouch for each other."""
+    """The successor's ready pods. Those of a revision on its way out, or of another orphan, vouch for nothing."""
     children = inventory.children(orphan.successor) if orphan.successor else []
-    staying = (each for each in children if obj.name(each) != orphan.name and not lineage.has_blank_deadline(each))
+    stable = obj.dig(orphan.successor, "status", "stableRS")
+    staying = (each for each in children if stable in (None, obj.labels(each).get(argo.HASH)))
     return [pod for child in staying for pod in inventory.children(child) if obj.is_ready(pod)]
 
 
@@ -55,19 +58,19 @@ def _of_traffic(orphan: Orphan, inventory: Inventory, heirs: list[Json]) -> Iter
 
     for service in inventory.services:
         hold, ports = Hold.of(service), obj.dig(service, "spec", "ports", default=[])
-        named = {port["targetPort"] for port in ports if isinstance(port.get("targetPort"), str)}
-        needed = named & {name for pod in orphan.pods for name in _port_names(pod)}
-        serving = [pod for pod in heirs if needed <= _port_names(pod)]
+        needed = {port.get("targetPort") for port in ports} & {each for pod in orphan.pods for each in _ports(pod)}
+        serving = [pod for pod in heirs if needed <= _ports(pod)]
         if is_alone(obj.selector(service), serving) or (hold and is_alone(hold.declared, serving)):
             yield f"{obj.title(service)} depends on its pods"
-    for rule, labels in inventory.subsets:
+    for rule, labels in impact.subsets(inventory.destination_rules):
         if is_alone(labels, heirs):
             yield f"a subset of {obj.title(rule)} depends on its pods"
 
 
-def _port_names(pod: Json) -> set[str]:
+def _ports(pod: Json) -> set[str | int]:
     containers = [*pod["spec"]["containers"], *(pod["spec"].get("initContainers") or [])]
-    return {port.get("name") for container in containers for port in container.get("ports") or []}
+    ports = [port for container in containers for port in container.get("ports") or []]
+    return {port[key] for port in ports for key in ("name", "containerPort") if key in port}
 
 
 def _of_itself(orphan: Orphan) -> Iterator[str]:
@@ -77,6 +80,16 @@ def _of_itself(orphan: Orphan) -> Iterator[str]:
         yield f"{editor} has scaled or labelled it"
     if any("ephemeral" in volume for pod in orphan.pods for volume in pod["spec"].get("volumes") or []):
         yield "its pods have ephemeral volumes, whose claims go with them"
+
+
+def _may_be_quarantined(orphan: Orphan, inventory: Inventory) -> bool:
+    """Removing a label releases a pod and leaves no trace. Later, its ReplicaSet drops out of the history."""
+    if orphan.successor is None:
+        return False
+    migrations = [each for each in inventory.plans if plan.is_for(each, orphan.successor)]
+    born = [pod["metadata"]["creationTimestamp"] for pod in orphan.pods]
+    was_replaced_by_plan = any(each["metadata"]["creationTimestamp"] >= min(born) for each in migrations)
+    return was_replaced_by_plan or bool(orphan.successor["metadata"]["creationTimestamp"] < max(born))
 
 
 def covering(orphan: Orphan, inventory: Inventory) -> list[Json]:

@@ -24,6 +24,11 @@ def has_ready_pod(selector: Labels, pods: list[Json]) -> bool:
     return any(map(obj.is_ready, _selected(selector, pods).values()))
 
 
+def within_reach(service: Json, pods: list[Json]) -> list[Json]:
+    """The pods of the revision that Argo Rollouts steers the Service to, or all."""
+    return [pod for pod in pods if selectors.contains(selectors.steering(service), obj.labels(pod))]
+
+
 def is_moving(service: Json, hold: Hold, plans: list[Json]) -> bool:
     """Whether a running plan has yet to bring all of its pods to the labels that this Service needs."""
     return any(
@@ -76,7 +81,8 @@ def next_selector(hold: Hold, pods: list[Json], *, moving: bool, expired: bool) 
     if redeclared and followed:
         # The owner chose between the migrated workloads. Those that have not moved get until the timer ends.
         dropped = [labels for labels in hold.expects.values() if not selectors.selects(declared, labels)]
-        needed = [] if expired else [each for each in needed if not any(selectors.contains(d, each) for d in dropped)]
+        is_over = expired and (has_ready_pod(declared, pods) or not has_ready_pod(hold.serving, pods))
+        needed = [] if is_over else [each for each in needed if not any(selectors.contains(d, each) for d in dropped)]
     if all(selectors.selects(declared, labels) for labels in needed):
         return declared
     if has_ready_pod(declared, pods) and not has_ready_pod(hold.serving, pods):

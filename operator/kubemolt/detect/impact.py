@@ -41,9 +41,7 @@ def move_losing(service: Json, all_moves: list[Move]) -> Move | None:
     if hold and hold.is_bridged:
         return next((m for m in all_moves if any(selectors.selects(s, m.before) for s in hold.follows)), None)
     live = selectors.of_service(service)
-    return next(
-        (m for m in all_moves if selectors.selects(live, m.before) and not selectors.selects(live, m.after)), None
-    )
+    return next((move for move in all_moves if is_lost(live, move)), None)
 
 
 def steered_by(workload: Json, services: list[Json]) -> list[Json]:
@@ -97,6 +95,19 @@ def directions_left_open(policies: list[Json], all_moves: list[Move]) -> list[st
         }
 
     return sorted({direction for move in all_moves for direction in restricted(move.before) - restricted(move.after)})
+
+
+def subsets(destination_rules: list[Json]) -> list[tuple[Json, Labels]]:
+    """Istio's, each with its DestinationRule."""
+    return [
+        (rule, subset.get("labels") or {})
+        for rule in destination_rules
+        for subset in obj.dig(rule, "spec", "subsets", default=[])
+    ]
+
+
+def is_lost(selector: Labels, move: Move) -> bool:
+    return selectors.selects(selector, move.before) and not selectors.selects(selector, move.after)
 
 
 def would_adopt(controller: Json, labels: Labels) -> bool:

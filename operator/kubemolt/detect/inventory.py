@@ -7,7 +7,7 @@ from functools import cached_property
 
 from kubemolt import kinds
 from kubemolt.api import objects as obj
-from kubemolt.api.objects import Json, Labels
+from kubemolt.api.objects import Json
 from kubemolt.detect import borrowing, lineage
 from kubemolt.detect.lineage import Lineage
 
@@ -59,12 +59,3 @@ class Inventory:
     def selector_of(self, workload: Json) -> Json:
         lender = self.named(kinds.DEPLOYMENT.resource.kind, kinds.of(workload).lender(workload))
         return borrowing.selector_of(workload, lender)
-
-    @cached_property
-    def subsets(self) -> list[tuple[Json, Labels]]:
-        """Istio's, each with its DestinationRule."""
-        return [
-            (rule, subset.get("labels") or {})
-            for rule in self.destination_rules
-            for subset in obj.dig(rule, "spec", "subsets", default=[])
-        ]

@@ -10,7 +10,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
 from kubemolt.api.plan import Phase
 from kubemolt.api.resources import REPLICA_SETS
-from kubemolt.detect import lineage
+from kubemolt.detect import impact, lineage
 from kubemolt.detect.inventory import Inventory
 from kubemolt.detect.lineage import Lineage
 from kubemolt.kinds import rollout
@@ -129,6 +129,7 @@ def _excuse_of_successor(inventory: Inventory, orphan: Orphan) -> str | None:
 
 
 def _excuse_of_traffic(inventory: Inventory, origin: Lineage) -> str | None:
-    routes = [*((service, obj.selector(service)) for service in inventory.services), *inventory.subsets]
+    routes = [(service, obj.selector(service)) for service in inventory.services]
+    routes += impact.subsets(inventory.destination_rules)
     steered = (route for route, labels in routes if labels.get(origin.kind.hash_label) == origin.hash)
     return next((f"{obj.title(route)} selects its revision" for route in steered), None)

@@ -16,6 +16,7 @@ class Surroundings:
     services: list[Json]
     policies: list[Json]
     budgets: list[Json]
+    destination_rules: list[Json]
     autoscalers: list[Json]
     """Those that scale this workload."""
     claims: list[Json]

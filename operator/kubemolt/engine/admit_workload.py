@@ -42,10 +42,12 @@ async def _require_same_selector(cluster: Cluster, wanted: Json, live: Json) -> 
     """A Rollout may begin or cease to borrow from a Deployment, so long as that releases no ReplicaSet."""
     lenders = await together(survey.lender(cluster, each) for each in (live, wanted))
     old, new = map(borrowing.selector_of, (live, wanted), lenders)
-    if old and new and old != new and await survey.children(cluster, live):
+    # A Deployment without a selector is invalid, but a Rollout without one releases everything.
+    if old and old != new and (new or kinds.of(live) is kinds.ROLLOUT) and await survey.children(cluster, live):
         raise Refused(
             f"This update changes where {obj.title(live)} takes its selector or template from, and the selector too "
-            f"({selectors.describe(old)} -> {selectors.describe(new)}), which would strand its ReplicaSets. "
+            f"({selectors.describe(old)} -> {selectors.describe(new) or 'none yet'}), "
+            "which would strand its ReplicaSets. Create any new Deployment first. "
             "Change the selector in one release, and spec.workloadRef in another"
         )
 

@@ -41,6 +41,11 @@ async def require_startable(cluster: Cluster, record: Record) -> str:
     return mode
 
 
+def is_own(record: Record) -> bool:
+    """Whether kubemolt, and no person, set spec.approved."""
+    return obj.managers(record.plan, "f:spec", "f:approved") == {names.FIELD_MANAGER}
+
+
 def require_covered(record: Record, touches: Iterable[str], own: str) -> None:
     """The API server checked the approver's rights over what the plan was then known to touch."""
     spec = plan.spec_of(record.plan)

@@ -101,7 +101,8 @@ def decide(service: Json, hold: Hold, found: list[Json], plans: list[Json], time
         hold = hold.model_copy(update={"pinned": True})
     expiry = holds.expiry(hold, plans, timer)
     expired = expiry is not None and expiry <= obj.now()
-    selector = holds.next_selector(hold, found, moving=holds.is_moving(service, hold, plans), expired=expired)
+    moving = holds.is_moving(service, hold, plans)
+    selector = holds.next_selector(hold, holds.within_reach(service, found), moving=moving, expired=expired)
     is_final = hold.moves and not selectors.bridges(selector)
     return hold.model_copy(update={"serving": selector} | ({"declared": selector} if is_final else {}))
 

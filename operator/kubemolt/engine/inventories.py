@@ -7,6 +7,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api import resources
 from kubemolt.cluster.client import Cluster
 from kubemolt.detect.inventory import Inventory
+from kubemolt.engine.subsets import destination_rules
 
 _LISTED = {
     "replica_sets": resources.REPLICA_SETS,
@@ -14,7 +15,6 @@ _LISTED = {
     "services": resources.SERVICES,
     "autoscalers": resources.AUTOSCALERS,
     "budgets": resources.BUDGETS,
-    "destination_rules": resources.DESTINATION_RULES,
     "plans": resources.PLANS,
 }
 
@@ -36,8 +36,11 @@ class Inventories:
         self._running[namespace] = self._next.pop(namespace)
         try:
             listed = (*_LISTED.values(), *(kind.resource for kind in kinds.ALL))
-            lists = await asyncio.gather(*(self._cluster.find(each, namespace) for each in listed))
+            reads = (self._cluster.find(each, namespace) for each in listed)
+            rules, *lists = await asyncio.gather(destination_rules(self._cluster, namespace), *reads)
         finally:
             del self._running[namespace]
         workloads = [each for items in lists[len(_LISTED) :] for each in items]
-        return Inventory(time=obj.now(), workloads=workloads, **dict(zip(_LISTED, lists, strict=False)))
+        return Inventory(
+            obj.now(), workloads=workloads, destination_rules=rules, **dict(zip(_LISTED, lists, strict=False))
+        )

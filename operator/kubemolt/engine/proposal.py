@@ -113,7 +113,7 @@ async def propose(
 
 
 async def propose_following(cluster: Cluster, migration: Migration, rollout: Json) -> Proposal:
-    """For a Rollout that borrows the selector which this migration changes."""
+    """For a Rollout whose pods follow this migration of its Deployment."""
     change = migration.change
     wanted, lender = Wanted(change.selector, {}), Lender(change.old_selector, change.template)
     return await propose(cluster, rollout, wanted, migration.snapshot.request, awaits_request=False, lender=lender)
@@ -125,12 +125,12 @@ async def _include(cluster: Cluster, migration: Migration, rollout: Json, assess
     rights = [Right("patch", ROLLOUTS, namespace, name)]
     if obj.is_ignored(rollout):
         assessment.blockers.append(f"{obj.title(rollout)} takes its template from it, and is annotated {names.IGNORE}")
-    if obj.selector(rollout) or migration.is_rename:
+    if migration.is_rename or not borrowing.follows(
+        rollout, migration.change, moves_services=bool(assessment.services)
+    ):
         return rights
     own = await propose_following(cluster, migration, rollout)
-    assessment.blockers += [
-        f"{obj.title(rollout)} borrows its selector, and {each}" for each in own.assessment.blockers
-    ]
+    assessment.blockers += [f"{obj.title(rollout)} has to follow it, and {each}" for each in own.assessment.blockers]
     assessment.concerns += [each for each in own.assessment.concerns if each not in assessment.concerns]
     assessment.notes += [each for each in own.assessment.notes if each not in assessment.notes]
     return [*rights, Right("delete", ROLLOUTS, namespace, name), Right("create", ROLLOUTS, namespace), *own.rights]

@@ -1,5 +1,8 @@
 """Runs a plan that retires an orphan. Each destructive write follows a fresh look at the namespace."""
 
+from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+
 from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
@@ -10,13 +13,14 @@ from kubemolt.cluster import lease
 from kubemolt.detect import doubts, orphans
 from kubemolt.detect.inventory import Inventory
 from kubemolt.detect.orphans import NotAnOrphan, Orphan
-from kubemolt.engine.context import together
+from kubemolt.engine import approval
+from kubemolt.engine.context import mode_of, together
 from kubemolt.engine.run import Changed, Execution, Overtaken, Undo
 from kubemolt.engine.runner import Interruptions, Runner
-from kubemolt.planning import retirement
+from kubemolt.planning import messages, retirement
 
 # Scaling down bypasses the budgets, so two plans must not count on the same spare pods.
-SCALING_LEASE = f"{names.NAME}-scaling-down"
+BUDGET_LEASE = f"{names.NAME}-budgets"
 EVICTED_AT_ONCE = 10
 
 
@@ -57,7 +61,10 @@ class RetirementRunner(Runner):
     async def _inventory(self) -> Inventory:
         return await self._execution.context.inventories.read(self._execution.namespace)
 
-    def _confirmed(self, inventory: Inventory) -> Orphan:
+    async def _confirmed(self, inventory: Inventory) -> Orphan:
+        mode = await mode_of(self._cluster, self._execution.namespace)
+        if mode is None or (mode != names.AUTO and approval.is_own(self._record)):
+            raise Undo(f"the namespace's label {names.MODE} changed")
         try:
             orphan = orphans.examine(inventory, obj.name(self._target), is_retiring=True)
         except NotAnOrphan as excuse:
@@ -76,22 +83,20 @@ class RetirementRunner(Runner):
             raise Overtaken(f"{obj.title(live)} was adopted")
         return live
 
+    def _spending_budgets(self) -> AbstractAsyncContextManager[None]:
+        stored = self._record.plan
+        return lease.holding(self._cluster, stored, BUDGET_LEASE, self._execution.context.holder(stored))
+
     async def _scale_down(self) -> None:
-        execution = self._execution
         if not obj.replicas(self._remains.replica_set or {}):
             return
-        stored = self._record.plan
-        async with lease.holding(self._cluster, stored, SCALING_LEASE, execution.context.holder(stored)):
+        async with self._spending_budgets():
             while live := self._replica_set(inventory := await self._inventory()):
                 if not obj.replicas(live):
                     return
-                orphan = self._confirmed(inventory)
-                count = retirement.may_stop(orphan, inventory)
-                if not count:
-                    budgets = ", ".join(map(obj.title, doubts.covering(orphan, inventory)))
-                    raise Changed(f"{budgets} allows no pod of {obj.title(live)} to stop")
-                live = await self._cluster.patch(live, {"spec": {"replicas": orphan.replicas - count}}, unchanged=True)
-                await execution.wait_on(live, _has_no_surplus)
+                replicas = obj.replicas(live) - _allowance(await self._confirmed(inventory), inventory)
+                live = await self._cluster.patch(live, {"spec": {"replicas": replicas}}, unchanged=True)
+                await self._execution.wait_on(live, _has_no_surplus)
         raise Overtaken(f"somebody else deleted {obj.title(self._target)}")
 
     async def _delete(self) -> None:
@@ -99,38 +104,48 @@ class RetirementRunner(Runner):
         if live := self._replica_set(inventory):
             if obj.replicas(live):
                 raise Undo(f"somebody scaled {obj.title(live)} up")
-            if self._confirmed(inventory).pods:
+            if (await self._confirmed(inventory)).pods:
                 raise Changed(f"{obj.title(live)} still has pods")
             # Whatever else it owns stays, since that may be a claim.
             await self._cluster.delete(live, orphan=True, unchanged=True)
         await self._execution.wait_until_gone(self._remains.replica_set or {})
 
     async def _evict(self) -> None:
-        recorded = set(map(obj.uid, self._remains.pods))
-        while True:
-            inventory = await self._inventory()
-            loose = inventory.loose_pods.get(obj.name(self._target), [])
-            if not recorded & set(map(obj.uid, loose)):
-                return
-            orphan = self._confirmed(inventory)
-            pods = [pod for pod in orphan.pods if obj.uid(pod) in recorded and not obj.owners(pod)]
-            if not pods:
-                raise Overtaken(f"{obj.title(self._target)} exists again, or another one wants its pods")
-            await together(map(self._cluster.evict, pods[:EVICTED_AT_ONCE]))
+        recorded, name = set(map(obj.uid, self._remains.pods)), obj.name(self._target)
+        async with self._spending_budgets():
+            while recorded & set(map(obj.uid, (inventory := await self._inventory()).loose_pods.get(name, []))):
+                orphan = await self._confirmed(inventory)
+                pods = sorted((pod for pod in orphan.pods if obj.uid(pod) in recorded), key=obj.is_ready)
+                if orphan.replica_set or not pods:
+                    raise Overtaken(f"{obj.title(self._target)} exists again, or another one wants its pods")
+                count = min(_allowance(replace(orphan, pods=pods), inventory), EVICTED_AT_ONCE)
+                await together(map(self._cluster.evict, pods[:count]))
 
     async def _restore(self) -> None:
         await together(map(self._bring_back, filter(None, [self._remains.replica_set, *self._remains.pods])))
 
     async def _bring_back(self, recorded: Json) -> None:
+        # What somebody asked to have back must not be found again.
+        is_asked = self._record.status.undo_cause == messages.UNDO_ASKED
+        kept = {"metadata": {"annotations": {names.IGNORE: "true"}}} if is_asked else {}
         live = await self._cluster.reread(recorded)
         if live is None:
             owners = obj.owners(recorded)
             owner = await self._cluster.get(ROLLOUTS, obj.namespace(recorded), owners[0]["name"]) if owners else None
-            await self._cluster.create(retirement.restored(recorded, owner))
+            await self._cluster.create(obj.patched(retirement.restored(recorded, owner), kept))
         elif obj.is_deleting(live):
             raise Changed(f"{obj.title(live)} is still being deleted")
-        elif obj.uid(live) == obj.uid(recorded) and obj.replicas(live) < obj.replicas(recorded):
-            await self._cluster.patch(live, {"spec": {"replicas": obj.replicas(recorded)}}, unchanged=True)
+        elif obj.uid(live) == obj.uid(recorded):
+            scaling = {"spec": {"replicas": obj.replicas(recorded)}}
+            if changes := kept | (scaling if obj.replicas(live) < obj.replicas(recorded) else {}):
+                await self._cluster.patch(live, changes, unchanged=True)
+
+
+def _allowance(orphan: Orphan, inventory: Inventory) -> int:
+    if count := retirement.may_stop(orphan, inventory):
+        return count
+    budgets = ", ".join(map(obj.title, doubts.covering(orphan, inventory)))
+    raise Changed(f"{budgets} allows no pod of ReplicaSet {orphan.name} to stop")
 
 
 def _has_no_surplus(replica_set: Json) -> bool:

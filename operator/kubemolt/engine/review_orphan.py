@@ -8,7 +8,7 @@ from kubemolt.api.snapshot import MAX_STORED_BYTES, Remains
 from kubemolt.cluster.client import Cluster
 from kubemolt.detect import orphans
 from kubemolt.detect.orphans import NotAnOrphan, Orphan
-from kubemolt.engine.approval import APPROVE_AGAIN, Blocked, require_covered, require_startable
+from kubemolt.engine.approval import APPROVE_AGAIN, Blocked, is_own, require_covered, require_startable
 from kubemolt.engine.context import Context, mode_of
 from kubemolt.engine.preflight import refusal
 from kubemolt.engine.record import Record
@@ -32,8 +32,7 @@ async def review_orphan(context: Context, record: Record) -> None:
 
     found, remains = retirement.finding(orphan, inventory), retirement.remains_of(orphan)
     doubts = found.doubts + await _doubts_of_restoring(cluster, orphan, remains)
-    is_own_approval = obj.managers(record.plan, "f:spec", "f:approved") == {names.FIELD_MANAGER}
-    if approved and is_own_approval and (doubts or mode != names.AUTO):
+    if approved and is_own(record) and (doubts or mode != names.AUTO):
         record.plan = await cluster.patch(record.plan, {"spec": {"approved": False}}, unchanged=True)
         approved = False
     touches = [(REPLICA_SETS if orphan.replica_set else PODS).plural]

@@ -78,9 +78,10 @@ class Runner(ABC):
         """Let go of a target that somebody else has deleted or changed."""
 
     async def finish(self) -> None:
-        record = self._record
+        """Take the steps, or the undo steps. A plan that turns back is still running afterwards."""
+        record, was_undoing = self._record, bool(self._record.status.undo_steps)
         try:
-            while step := record.status.next_step:
+            while (step := record.status.next_step) and (was_undoing or not record.status.undo_steps):
                 await self._take(step)
         except Superseded as successor:
             await self._persist(self.make_way)

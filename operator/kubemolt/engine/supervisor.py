@@ -17,7 +17,7 @@ from kubemolt.engine.approval import blocking
 from kubemolt.engine.context import Context, is_going
 from kubemolt.engine.migrating import MigrationRunner
 from kubemolt.engine.record import Record
-from kubemolt.engine.retiring import SCALING_LEASE, RetirementRunner
+from kubemolt.engine.retiring import BUDGET_LEASE, RetirementRunner
 from kubemolt.engine.reversal import begin_reversal
 from kubemolt.engine.review import review
 from kubemolt.engine.review_orphan import begin_restoring, review_orphan
@@ -129,7 +129,7 @@ class Supervisor:
                     return
                 record = Record(self.cluster, live)
                 if record.status.phase in plan.FINISHED and not _wants_undoing(live):
-                    for name in (_lease_name(live), *([SCALING_LEASE] if plan.retires(live) else [])):
+                    for name in (_lease_name(live), *([BUDGET_LEASE] if plan.retires(live) else [])):
                         await lease.discard(self.cluster, live, name)
                     await record.unprotect()
                     # Nothing is awaited between this check and the job's end, so no news is missed.
@@ -147,7 +147,7 @@ class Supervisor:
                 await asyncio.wait_for(job.news.wait(), pause)
 
     async def _retire(self, record: Record, job: _Job) -> float | None:
-        """One of the few places is held from the last check until the plan has ended."""
+        """One of the few places is held from the last check until the plan has ended or turned back."""
         async with self._retiring:
             if (live := await self.cluster.refresh(record.plan)) is None or live != record.plan:
                 return 0

@@ -9,6 +9,7 @@ from kubemolt.detect.revisions import children_of
 from kubemolt.detect.surroundings import Surroundings
 from kubemolt.engine import pods
 from kubemolt.engine.context import together
+from kubemolt.engine.subsets import destination_rules
 from kubemolt.planning.migration import Migration
 
 
@@ -47,8 +48,8 @@ async def surroundings(cluster: Cluster, migration: Migration) -> Surroundings:
     adopters = (migration.kind.children, resources.DAEMON_SETS, resources.REPLICATION_CONTROLLERS)
     listed = (resources.SERVICES, resources.NETWORK_POLICIES, resources.BUDGETS, resources.AUTOSCALERS, *adopters)
     lists = (cluster.find(each, namespace) for each in listed)
-    found, services, policies, budgets, scalers, *controllers = await together(
-        [pods.of_revisions(cluster, namespace, migration.revisions, own), *lists]
+    found, rules, services, policies, budgets, scalers, *controllers = await together(
+        [pods.of_revisions(cluster, namespace, migration.revisions, own), destination_rules(cluster, namespace), *lists]
     )
     moves_budgets = budgets and not migration.snapshot.request
     all_pods = await cluster.find(resources.PODS, namespace, metadata_only=True) if moves_budgets else []
@@ -60,6 +61,7 @@ async def surroundings(cluster: Cluster, migration: Migration) -> Surroundings:
         services=services,
         policies=policies,
         budgets=budgets,
+        destination_rules=rules,
         autoscalers=[each for each in scalers if scaled.items() <= each["spec"]["scaleTargetRef"].items()],
         claims=await cluster.find(resources.CLAIMS, namespace) if migration.is_rename else [],
         namesake=await cluster.reread(migration.destination) if migration.is_rename else None,

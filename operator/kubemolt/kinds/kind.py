@@ -73,7 +73,13 @@ class Kind(ABC):
         """The Deployment that it takes its pod template from."""
         return None
 
-    def blockers(self, workload: Json, *, rolls: bool, replaces_pods: bool, renames: bool) -> list[str]:
+    def has_state(self, workload: Json) -> bool:
+        """Whether its status holds its controller's decisions."""
+        return False
+
+    def blockers(
+        self, workload: Json, owned: list[Json], *, rolls: bool, replaces_pods: bool, renames: bool
+    ) -> list[str]:
         """`rolls` says whether the template changes in more than its selector's labels."""
         return []
 

@@ -19,6 +19,7 @@ _ANALYSES = (
     ("blueGreen", "postPromotionAnalysisRunStatus"),
 )
 _HASHES = (("stableRS",), ("currentPodHash",), ("blueGreen", "activeSelector"), ("blueGreen", "previewSelector"))
+_METADATA = (obj.labels, obj.annotations)
 _ROUTING = ("activeService", "previewService", "stableService", "canaryService", "pingPong", "trafficRouting")
 
 
@@ -33,6 +34,11 @@ def _is_hidden(rollout: Json) -> bool:
 
 def _is_promoted(rollout: Json) -> bool:
     return bool(obj.dig(rollout, "status", "stableRS") == obj.dig(rollout, "status", "currentPodHash"))
+
+
+def _overrides_template(rollout: Json) -> bool:
+    added = [value for field, value in _strategy(rollout).items() if field.endswith("Metadata")]
+    return any(read({"metadata": each}).keys() & read(obj.template(rollout)) for each in added for read in _METADATA)
 
 
 def is_analysing(rollout: Json) -> bool:
@@ -101,10 +107,27 @@ class Rollout(Kind):
         name: str | None = obj.dig(workload, "spec", "workloadRef", "name")
         return name
 
-    def blockers(self, workload: Json, *, rolls: bool, replaces_pods: bool, renames: bool) -> list[str]:
+    def has_state(self, workload: Json) -> bool:
+        return bool(obj.dig(workload, "status", "stableRS"))
+
+    def blockers(
+        self, workload: Json, owned: list[Json], *, rolls: bool, replaces_pods: bool, renames: bool
+    ) -> list[str]:
         strategy, reference = _strategy(workload), obj.dig(workload, "spec", "workloadRef")
         routed = [field for field in _ROUTING if strategy.get(field)]
+        has_window = obj.dig(workload, "spec", "rollbackWindow", "revisions")
+        is_midway = not _is_promoted(workload) and not rolls
+        lacks_split = obj.dig(strategy, "trafficRouting", "smi") is not None and not any(
+            each["kind"] == TRAFFIC_SPLITS.kind for each in owned
+        )
         causes = {
+            "it is in the middle of an update, which its rollbackWindow would take for a rollback and promote: "
+            "finish or revert the update first": is_midway and has_window,
+            "it is in the middle of an update that splits traffic, which its controller must not lose sight of: "
+            "finish or revert the update first": is_midway and strategy.get("trafficRouting"),
+            f"its TrafficSplit is not served as {TRAFFIC_SPLITS.api_version}, and would lose its owner": lacks_split,
+            "its strategy's metadata overrides a label or annotation of its template, so its controller would not "
+            "recognise the relabelled pods": _overrides_template(workload),
             "its strategy has antiAffinity, which Argo Rollouts would turn against the relabelled pods themselves: "
             "release once without it": strategy.get("antiAffinity"),
             "an analysis or experiment is running, and might judge by the labels that change: wait until it ends": (

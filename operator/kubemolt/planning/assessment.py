@@ -43,20 +43,27 @@ def assess(migration: Migration, around: Surroundings) -> Assessment:
     for policy in around.policies:
         if impact.stops_allowing(policy, moves):
             result.notes.append(f"{obj.title(policy)} allows traffic by labels that these pods lose")
+    result.notes += _emptied_subsets(around, moves)
+    if not (migration.snapshot.request or (migration.change.rolls and not migration.kind.is_stateful)):
+        # Refusing an update would not help, since its deployer goes on to change the subset.
+        result.blockers += _emptied_subsets(around, moves)
     if directions := impact.directions_left_open(around.policies, moves):
         result.concerns.append(f"no NetworkPolicy would restrict these pods' {' and '.join(directions)} any more")
     return result
 
 
+def _emptied_subsets(around: Surroundings, moves: list[impact.Move]) -> list[str]:
+    emptied = {
+        obj.title(rule)
+        for rule, labels in impact.subsets(around.destination_rules)
+        if any(impact.is_lost(selectors.unsteered(labels), move) for move in moves)
+    }
+    return [f"a subset of {rule} selects these pods by labels that they lose" for rule in sorted(emptied)]
+
+
 def _blockers(migration: Migration, around: Surroundings) -> list[str]:
     change, revisions, hash_label = migration.change, migration.revisions, migration.kind.hash_label
-    snapshot = migration.snapshot
-    found = migration.kind.blockers(
-        snapshot.target | {"status": snapshot.state},
-        rolls=change.needs_new_pods,
-        replaces_pods=snapshot.replaces_pods,
-        renames=migration.is_rename,
-    )
+    found = migration.blockers_of_kind
     if not selectors.matches(change.selector, change.labels):
         found.append("the pod template's labels do not match the new selector")
     if not selectors.is_valid(change.labels):

@@ -34,8 +34,7 @@ def as_declared(workload: Json) -> Json:
 
 def state_of(workload: Json) -> Json:
     """The status for its replacement, which has yet to be observed."""
-    is_kept = kinds.of(workload).is_stateful and workload.get("status")
-    return dict(workload["status"]) | {"observedGeneration": "0"} if is_kept else {}
+    return dict(workload["status"]) | {"observedGeneration": "0"} if kinds.of(workload).has_state(workload) else {}
 
 
 def as_recorded(replica_set: Json) -> Json:
@@ -91,8 +90,19 @@ class Migration:
 
     @property
     def is_in_place(self) -> bool:
-        """A Rollout that borrows its selector has nothing to change itself. Only its ReplicaSets do."""
+        """A Rollout that follows its Deployment's plan has nothing to change itself. Only its ReplicaSets do."""
         return "selector" in self.snapshot.borrowed
+
+    @property
+    def blockers_of_kind(self) -> list[str]:
+        snapshot = self.snapshot
+        return self.kind.blockers(
+            snapshot.target | {"status": snapshot.state},
+            snapshot.owned,
+            rolls=self.change.needs_new_pods,
+            replaces_pods=snapshot.replaces_pods,
+            renames=self.is_rename,
+        )
 
     def _named(self, *, renamed: bool) -> Json:
         original = self.snapshot.original

@@ -2,8 +2,8 @@
 
 from decimal import Decimal
 
-from kubemolt.api import names, quantities
 from kubemolt.api import objects as obj
+from kubemolt.api import quantities
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Finding, Step, StepName
 from kubemolt.api.snapshot import Remains
@@ -89,10 +89,7 @@ def may_stop(orphan: Orphan, inventory: Inventory) -> int:
 
 
 def restored(recorded: Json, owner: Json | None) -> Json:
-    """It is marked as ignored, or it would be found again. An owner that is gone would have it collected."""
-    manifest = obj.with_metadata(
-        obj.as_manifest(recorded),
-        annotations=obj.annotations(recorded) | {names.IGNORE: "true"},
-        ownerReferences=[each for each in obj.owners(recorded) if owner and each["uid"] == obj.uid(owner)],
-    )
+    """An owner that is gone would have it collected."""
+    owners = [each for each in obj.owners(recorded) if owner and each["uid"] == obj.uid(owner)]
+    manifest = obj.with_metadata(obj.as_manifest(recorded), ownerReferences=owners)
     return obj.with_spec(manifest, nodeName=None, ephemeralContainers=None)

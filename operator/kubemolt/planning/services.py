@@ -41,8 +41,7 @@ def bridge(service: Json, workload_name: str, change: Change, move: Move) -> Hol
 
 
 def _selecting(service: Json, selector: Labels) -> Json:
-    steering = obj.without(obj.selector(service), *selectors.of_service(service))
-    return obj.with_spec(service, selector=selector | steering or None)
+    return obj.with_spec(service, selector=selector | selectors.steering(service) or None)
 
 
 def is_steering(update: Json, live: Json) -> bool:

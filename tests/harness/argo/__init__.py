@@ -15,7 +15,7 @@ CRD = "rollouts.argoproj.io"
 _ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
-def definition(resource, spec=_ANYTHING, subresources=None):
+def _definition(resource, spec=_ANYTHING, subresources=None):
     schema = {"type": "object", "properties": {"spec": spec, "status": _ANYTHING}}
     version = {"name": resource.version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
     return resources.CRDS.type_meta | {
@@ -35,7 +35,7 @@ def _stand_in_definitions(*, is_immutable):
     selector = {"type": "object", "properties": labels, "x-kubernetes-map-type": "atomic"}
     spec = _ANYTHING | {"properties": {"selector": selector | {"x-kubernetes-validations": rules}}}
     scale = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
-    return definition(resources.ROLLOUTS, spec, {"status": {}, "scale": scale}), definition(resources.ANALYSIS_RUNS)
+    return _definition(resources.ROLLOUTS, spec, {"status": {}, "scale": scale}), _definition(resources.ANALYSIS_RUNS)
 
 
 class Argo:
@@ -49,6 +49,7 @@ class Argo:
             self._admin.kubectl("apply", "--server-side", *files)
         else:
             self._admin.apply(*_stand_in_definitions(is_immutable=True))
+        self._admin.apply(_definition(resources.DESTINATION_RULES))
         self._admin.kubectl("wait", "--for=condition=Established", "crd", "--all")
         # Its garbage collector would take up to 30 s to learn of the new kinds.
         self._sandbox.kill("controller-manager")

@@ -10,6 +10,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.api.resources import PLANS, ROLLOUTS
+from kubemolt.detect.borrowing import follows
 from kubemolt.engine import pausing
 from kubemolt.engine.context import together
 from kubemolt.engine.proposal import propose_following, store
@@ -36,11 +37,13 @@ async def pause_rollouts(run: Run) -> None:
 
 
 async def move_rollouts(run: Run) -> None:
-    name = obj.name(run.snapshot.original)
-    borrowing = [
-        each for each in await _borrowers(run) if not obj.selector(each) and kinds.ROLLOUT.lender(each) == name
-    ]
-    await together(_follow(run, rollout) for rollout in borrowing)
+    name, moves_services = obj.name(run.snapshot.original), bool(run.record.status.services)
+    await together(
+        _follow(run, rollout)
+        for rollout in await _borrowers(run)
+        if kinds.ROLLOUT.lender(rollout) == name
+        and follows(rollout, run.migration.change, moves_services=moves_services)
+    )
     # A Rollout's new pods would reach a bridge late, and its controller rejects a Service that is on one.
     if not run.migration.revisions.lingering:
         await release_services(run)

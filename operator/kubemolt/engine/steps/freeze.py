@@ -79,11 +79,14 @@ async def _let_go_of(run: Run, live: Json) -> Json:
 async def _begin_deletion(run: Run, live: Json) -> Json:
     cluster = run.cluster
     children = await survey.children(cluster, live)
-    is_new = obj.uid(live) != obj.uid(run.snapshot.target)
+    is_outdated = obj.uid(live) != obj.uid(run.snapshot.target) or run.migration.kind.dependents
     owned = {
-        obj.uid(each): each for each in (*run.snapshot.owned, *(await survey.owned(cluster, live) if is_new else []))
+        obj.uid(each): each
+        for each in (*run.snapshot.owned, *(await survey.owned(cluster, live) if is_outdated else []))
     }
     await checkpoint(run, live, children=list(map(as_recorded, children)), owned=list(owned.values()))
+    if obj.uid(live) == obj.uid(run.snapshot.original) and (blockers := run.migration.blockers_of_kind):
+        raise Undo("; ".join(blockers))
     reserved = {"annotations": {names.RESERVED_FOR: reservation(live)}}
     await together(pods.patch_metadata(cluster, child, reserved) for child in children)
     # Other finalizers come off first, or their controllers would clean up after a workload that is staying.
@@ -94,7 +97,8 @@ async def _begin_deletion(run: Run, live: Json) -> Json:
 
 
 async def checkpoint(run: Run, live: Json, **others: list[Json]) -> None:
-    await run.remember(target=_untouched(run, live), state=state_of(live) or run.snapshot.state, **others)
+    state = state_of(live) if obj.uid(live) != run.snapshot.intruder else {}
+    await run.remember(target=_untouched(run, live), state=state or run.snapshot.state, **others)
 
 
 def _untouched(run: Run, live: Json) -> Json:

@@ -39,10 +39,12 @@ async def _swap(run: Run) -> Json:
     elif live["metadata"]["generation"] == 1 and (changes := run.migration.restoring(live, holds)):
         live = await cluster.patch(live, changes, unchanged=True)
     if obj.selector(live) != run.migration.change.selector:
-        await run.remember(target=as_declared(live))
+        await run.remember(target=as_declared(live), intruder=obj.uid(live))
         raise Recreated
-    if run.snapshot.state and not live.get("status"):
-        live = await cluster.patch(live, {"status": run.snapshot.state}, subresource="status", unchanged=True)
+    if run.snapshot.state and not run.migration.kind.has_state(live):
+        live = await cluster.patch(
+            live, {"status": run.snapshot.state | live.get("status", {})}, subresource="status", unchanged=True
+        )
     live = await disclaim(cluster, live, run.migration.field_owners)
     await together([steering.unprotect(run), *(give_back(run, dependent, live) for dependent in run.snapshot.owned)])
     return live
