@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness.manifests import NEW, OLD, deployment, migration_plan, rename_plan
+from harness.manifests import NEW, OLD, deployment, migration_plan, rename_plan, retire_plan
 from kubemolt.api import objects as obj
 
 
@@ -29,6 +29,10 @@ MALFORMED = [
     ("spec.newName", {"newName": "shop"}),
     ("spec.newName", {"strategy": "Rename", "newName": "web"}),
     ("spec.pods", {"strategy": "Rename", "newName": "shop", "pods": "Replace"}),
+    ("spec.target.apiVersion", {"target": {"apiVersion": "apps/v1", "kind": "Rollout", "name": "web"}}),
+    ("spec.strategy", {"strategy": "Retire", "selector": None}),
+    ("spec.strategy", retire_plan("web-abc")["spec"]),
+    ("spec.strategy", retire_plan("web-abc", strategy="Recreate")["spec"]),
     ("spec.timeoutSeconds", {"timeoutSeconds": 0}),
     ("spec.aproved", {"aproved": True}),
 ]
