@@ -22,8 +22,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api import plan, resources
 
 EXHAUSTIVE = os.environ.get("KUBEMOLT_FAULTS") == "all"
-BATCH = 8
-SAMPLE = 2
+BATCH = 8 if EXHAUSTIVE else len(SCENARIOS)
 # The default. A batch leaves seconds between a Service and its Deployment.
 HOLD = "--service-hold=30s"
 pytestmark = pytest.mark.timeout(3600 if EXHAUSTIVE else 240)
@@ -104,7 +103,7 @@ def inject(rig, argo, new_namespace, names, record_property):
             return [
                 (name, at, fault) for at in writes for index, fault in enumerate(faults) if (at + index) % stride == 0
             ]
-        return [(name, at, chance.choice(faults)) for at in chance.sample(writes[:-3], SAMPLE)]
+        return [(name, at, chance.choice(faults)) for at in chance.sample(writes[:-3], BATCH // len(names))]
 
     def run(faults, trial=finishes, stride=1):
         uncounted = [name for name in names if name not in rig.write_counts]

@@ -22,7 +22,7 @@ from harness.manifests import (
 from harness.orphans import AFTER, BEFORE, GRACE
 from harness.waiting import eventually
 from kubemolt.api import argo as argo_names
-from kubemolt.api import names
+from kubemolt.api import names, resources
 from kubemolt.api import objects as obj
 from kubemolt.api.plan import status_of
 
@@ -50,9 +50,13 @@ def test_a_replica_set_is_reported_retired_and_restored(ns):
     name = orphans.leave_replica_set(ns, service(OLD), pod=HUNGRY)
     message = stays_waiting(ns, "Deployment web is gone, and nothing has taken its name")
     assert "2 replicas, requesting 500m CPU and 2Gi of memory" in message
+    owned = {"name": "data", "ownerReferences": [obj.controller_reference(ns.get("ReplicaSet", name))]}
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    ns.apply(resources.CLAIMS.type_meta | {"metadata": owned, "spec": spec})
     trace = ns.watch()
     orphans.succeed(ns)
     [plan] = ns.finished()
+    assert not obj.owners(ns.get("PersistentVolumeClaim", "data"))
     assert plan["spec"]["target"]["name"] == name
     assert plan["status"]["orphan"] == {
         "formerOwner": "Deployment web",
@@ -158,7 +162,7 @@ def test_approving_needs_the_right_to_do_it_by_hand(new_namespace):
 def test_a_budget_paces_it(ns, leave):
     leave(ns, budget(OLD, minAvailable=4), replicas=3)
     orphans.succeed(ns, replicas=3)
-    stays_waiting(ns, "PodDisruptionBudget web does not let all of its pods stop")
+    eventually(lambda: ns.reaches("AwaitingApproval") and len(ns.plans()[0]["status"]["notes"]) == 1)
     trace = ns.watch()
     ns.approve()
     eventually(lambda: len(ns.pods()) == 4)

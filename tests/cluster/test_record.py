@@ -33,7 +33,7 @@ def test_the_plan_shows_its_steps_events_and_columns(ns):
     times = [step["finishedAt"] for step in plan["status"]["steps"]]
     assert len(times) > 4 and times == sorted(times)
     header, row = ns.kubectl("get", "migrationplans", "-o=wide").stdout.splitlines()
-    assert header.split() == ["NAME", "KIND", "TARGET", "PHASE", "RESTARTS", "AGE", "STATUS", "CHANGE"]
+    assert header.split() == ["NAME", "KIND", "TARGET", "PHASE", "RESTARTS", "CPU", "MEMORY", "AGE", "STATUS", "CHANGE"]
     assert row.split()[1:5] == ["Deployment", "web", "Succeeded", "3"]
     assert row.endswith("app=web -> app.kubernetes.io/name=web")
     ns.assert_tidy()

@@ -129,10 +129,10 @@ def test_a_pod_keeps_its_read_write_once_volume(ns):
     storage = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
     volume = storage | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}
     claim = storage | {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": ns.name}
-    ns.apply(
-        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": ns.name}, "spec": volume},
-        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": claim},
-    )
+    ns.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": ns.name}, "spec": volume})
+    # A claim that comes too early is bound only at the next resync.
+    ns.kubectl("wait", "--for=jsonpath={.status.phase}=Available", "pv", ns.name)
+    ns.apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": claim})
     options = {"replicas": 1, "strategy": {"type": "Recreate"}}
     options["pod"] = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
     trace = ns.deploy(service(OLD), deployment(OLD, **options))

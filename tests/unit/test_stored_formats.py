@@ -12,7 +12,7 @@ from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.hold import Hold
-from kubemolt.api.snapshot import Snapshot
+from kubemolt.api.snapshot import Remains, Snapshot
 from kubemolt.planning.migration import Migration
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -26,19 +26,35 @@ def assert_whole(read, stored):
     assert {key: read[key] for key in stored} == stored
 
 
-@pytest.mark.parametrize(
-    ("name", "destination", "labels"),
-    [("plan-for-an-update-1", "web", V2), ("plan-renaming-1", "shop", NEW), ("plan-undoing-1", "web", OLD)],
-)
-def test_a_running_plan(name, destination, labels):
+def read_whole(name, model):
     stored = load(name)
     status = plan.status_of(stored)
     assert_whole(plan.spec_of(stored).to_json(), stored["spec"])
     assert_whole(status.to_json(), stored["status"])
-    snapshot = Snapshot.decode(status.snapshot)
+    snapshot = model.decode(status.snapshot)
     assert_whole(snapshot.model_dump(by_alias=True), json.loads(lzma.decompress(base64.b64decode(status.snapshot))))
-    migration = Migration(snapshot, undoing=bool(status.undo_steps))
+    return snapshot
+
+
+@pytest.mark.parametrize(
+    ("name", "destination", "labels"),
+    [
+        ("plan-for-an-update-1", "web", V2),
+        ("plan-renaming-1", "shop", NEW),
+        ("plan-undoing-1", "web", OLD),
+        ("plan-for-a-rollout-1", "web", V2),
+        ("plan-following-1", "web", NEW),
+    ],
+)
+def test_a_running_plan(name, destination, labels):
+    migration = Migration(read_whole(name, Snapshot), undoing=bool(plan.status_of(load(name)).undo_steps))
     assert (obj.name(migration.destination), migration.change.labels) == (destination, labels)
+
+
+@pytest.mark.parametrize("name", ["plan-retiring-1", "plan-evicting-1"])
+def test_a_plan_that_is_retiring(name):
+    remains = read_whole(name, Remains)
+    assert bool(remains.replica_set) != bool(remains.pods)
 
 
 def test_a_bridged_service():

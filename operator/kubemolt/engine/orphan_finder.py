@@ -4,6 +4,7 @@ A namespace with no suspect costs one watch of metadata, and one list of pods' m
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
@@ -86,12 +87,17 @@ class _Search:
         inventory, now = await self._context.inventories.read(self._namespace), time.monotonic()
         found = {orphan.name: (orphan, retirement.finding(orphan, inventory)) for orphan in orphans.find(inventory)}
         certain = [orphan for orphan, finding in found.values() if not finding.doubts and mode == names.AUTO]
-        self._found_since = {each.identity: self._found_since.get(each.identity, now) for each, _ in found.values()}
+        self._found_since = {
+            each.identity: min(self._found_since.get(each.identity, now), now) for each, _ in found.values()
+        }
         self._certain_since = {each.identity: self._certain_since.get(each.identity, now) for each in certain}
         unfinished = [each for each in inventory.plans if obj.dig(each, "status", "phase") not in plan.FINISHED]
         planned = {obj.name(plan.target_of(each)): each for each in filter(plan.retires, unfinished)}
         for name, stored in planned.items():
             orphan, finding = found.get(name, (None, None))
+            if orphan:
+                # The lists are not of one moment: a plan can show as finished beside the orphan that it retired.
+                self._found_since[orphan.identity] = math.inf
             status = plan.status_of(stored)
             if status.phase in plan.WAITING and (status.orphan != finding or mode != self._mode):
                 self._supervisor.wake(stored)

@@ -68,8 +68,8 @@ def blockers(migration: Migration, around: Surroundings) -> list[str]:
     if sum(map(is_running, migration.snapshot.children)) > 1:
         found.append("it is in the middle of a rollout")
     found += [f"Rollout {name} takes its template from this name" for name in migration.snapshot.borrowers]
-    pod = migration.change.old_template["spec"]
-    ports = [port for container in pod["containers"] for port in container.get("ports") or []]
+    pod = obj.dig(migration.change.old_template, "spec", default={})
+    ports = [port for container in pod.get("containers") or [] for port in container.get("ports") or []]
     if held := [
         port.get("hostPort") or port["containerPort"]
         for port in ports
