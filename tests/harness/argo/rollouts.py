@@ -1,5 +1,7 @@
 """What a person does with a Rollout named web."""
 
+import time
+
 from harness.manifests import service
 from harness.waiting import eventually
 from kubemolt.api import argo
@@ -33,15 +35,28 @@ def steered_to(ns, name="web"):
 
 def pauses(ns):
     eventually(lambda: obj.is_observed(ns.get("Rollout")) and status(ns).get("pauseConditions"))
+    eventually(lambda: status(ns)["phase"] == "Paused")
     return status(ns)
 
 
+def _tell(ns, **changes):
+    """The controller overwrites its cache with its own last write, and so can miss one that follows at once."""
+    ns.patch("rollout", "web", {"status": changes}, "--subresource=status")
+
+    def has_noticed():
+        if status(ns).get("phase") != "Paused":
+            return True
+        ns.kubectl("annotate", "rollout/web", "--overwrite", f"look={time.time()}")
+
+    eventually(has_noticed)
+
+
 def promote(ns):
-    ns.patch("rollout", "web", {"status": {"pauseConditions": None}}, "--subresource=status")
+    _tell(ns, pauseConditions=None)
 
 
 def abort(ns):
-    ns.patch("rollout", "web", {"status": {"abort": True}}, "--subresource=status")
+    _tell(ns, abort=True)
     eventually(lambda: status(ns)["phase"] == "Degraded" and len(set(ns.images())) == 1)
 
 

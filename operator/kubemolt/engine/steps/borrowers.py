@@ -4,12 +4,15 @@ Their controller is paused throughout the swap. It would release their ReplicaSe
 its new selector, and roll out the template that the Deployment has in between.
 """
 
+import asyncio
+
 from kubemolt import kinds
 from kubemolt.api import names, plan, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.api.resources import PLANS, ROLLOUTS
+from kubemolt.cluster.client import Cluster
 from kubemolt.detect.borrowing import follows
 from kubemolt.engine import pausing
 from kubemolt.engine.context import together
@@ -20,6 +23,8 @@ from kubemolt.engine.steps.bridge import release_services
 from kubemolt.planning.migration import Migration
 from kubemolt.planning.pauses import LENDERS_PLAN, OWN_PLAN, cause_of, resumption
 from kubemolt.planning.plans import plan_for, plan_name
+
+QUIET_SECONDS = 0.25
 
 
 async def _borrowers(run: Run) -> list[Json]:
@@ -33,7 +38,20 @@ async def pause_rollouts(run: Run) -> None:
     for rollout in rollouts:
         if cause_of(rollout) == OWN_PLAN or any(plan.is_for(each, rollout) for each in swapping):
             raise Changed(f"another plan is migrating {obj.title(rollout)}")
-        await pausing.pause(run.cluster, rollout, LENDERS_PLAN, unchanged=True)
+    await together(_pause(run.cluster, rollout) for rollout in rollouts if cause_of(rollout) is None)
+
+
+async def _pause(cluster: Cluster, rollout: Json) -> None:
+    """The controller puts whatever it has written back into its cache, and would go on acting on that.
+
+    It gives no sign of having let go, so the pause must have no write of the controller's on either side.
+    """
+    await asyncio.sleep(QUIET_SECONDS)
+    paused = await pausing.pause(cluster, rollout, LENDERS_PLAN, unchanged=True)
+    await asyncio.sleep(QUIET_SECONDS)
+    if (live := await cluster.refresh(paused)) and obj.version(live) != obj.version(paused):
+        await pausing.write(cluster, live, resumption(live, LENDERS_PLAN))
+        raise Changed(f"{obj.title(live)} changed while it was being paused")
 
 
 async def move_rollouts(run: Run) -> None:
