@@ -23,8 +23,8 @@ from kubemolt.api import plan, resources
 
 EXHAUSTIVE = os.environ.get("KUBEMOLT_FAULTS") == "all"
 BATCH = 8 if EXHAUSTIVE else len(SCENARIOS)
-# The default. A batch leaves seconds between a Service and its Deployment.
-HOLD = "--service-hold=30s"
+# The default hold, since a batch leaves seconds between a Service and its Deployment. A whole batch retires at once.
+ROOMY = ("--service-hold=30s", f"--max-retiring={BATCH}")
 pytestmark = pytest.mark.timeout(3600 if EXHAUSTIVE else 240)
 
 
@@ -50,7 +50,7 @@ class Rig:
         with self.operator_is_up:
             self.operator.stop()
             self.proxy.traps = dict(traps)
-            self.operator.start(HOLD, kubeconfig=self.kubeconfig)
+            self.operator.start(*ROOMY, kubeconfig=self.kubeconfig)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def rig(sandbox, observer, operator):
     proxy = Proxy(sandbox)
     observer.call(proxy.start())
     kubeconfig = sandbox.write_kubeconfig("proxied", operator.token, proxy.url)
-    with operator.running_with(HOLD, kubeconfig=kubeconfig):
+    with operator.running_with(*ROOMY, kubeconfig=kubeconfig):
         yield Rig(operator, proxy, kubeconfig)
     observer.call(proxy.stop())
 
@@ -274,7 +274,7 @@ def test_another_replica_takes_over_within_15_seconds_and_not_before(ns, rig, sa
         released.set()
         sandbox.kill("other")
         if not rig.operator.is_running:
-            rig.operator.start(HOLD, kubeconfig=rig.kubeconfig)
+            rig.operator.start(*ROOMY, kubeconfig=rig.kubeconfig)
     trace.assert_pods_kept()
     assert trace.fewest_endpoints() == 3
     ns.assert_tidy()

@@ -44,9 +44,9 @@ def _tell(ns, **changes):
     ns.patch("rollout", "web", {"status": changes}, "--subresource=status")
 
     def has_noticed():
-        if status(ns).get("phase") != "Paused":
-            return True
-        ns.kubectl("annotate", "rollout/web", "--overwrite", f"look={time.time()}")
+        if is_paused := status(ns).get("phase") == "Paused":
+            ns.kubectl("annotate", "rollout/web", "--overwrite", f"look={time.time()}")
+        return not is_paused
 
     eventually(has_noticed)
 
