@@ -33,3 +33,11 @@ def test_a_rename_keeps_its_limits_and_ends_in_whatever_order_pods_come_and_go(t
 def test_a_percentage_surge_rounds_up():
     live = deployment(OLD, replicas=5, strategy={"rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}})
     assert rename.pace(live, []) == Pace(surge=2, unavailable=0)
+
+
+def test_the_surge_of_the_destinations_own_rollout_is_not_counted_on():
+    def at(replicas, available):
+        status = {"observedGeneration": 1, "replicas": available, "availableReplicas": available}
+        return {"metadata": {"generation": 1}, "spec": {"replicas": replicas}, "status": status}
+
+    assert next_replicas(2, 2, Pace(surge=1, unavailable=0), at(1, 1), at(1, 2)) == (1, 2)

@@ -35,7 +35,8 @@ def pace(workload: Json, budgets: list[Json]) -> Pace:
 
 def next_replicas(total: int, needed: int, step: Pace, source: Json | None, destination: Json) -> tuple[int, int]:
     """The replica counts that the source and the destination may have now, with `needed` pods serving."""
-    serving = available(destination) if obj.is_observed(destination) else 0
+    # The surge pods of a rollout of its own are about to go.
+    serving = min(available(destination), obj.replicas(destination)) if obj.is_observed(destination) else 0
     if source is None:
         return 0, total
     running = max(obj.replicas(source), obj.dig(source, "status", "replicas", default=0))
