@@ -40,4 +40,4 @@ def test_the_surge_of_the_destinations_own_rollout_is_not_counted_on():
         status = {"observedGeneration": 1, "replicas": available, "availableReplicas": available}
         return {"metadata": {"generation": 1}, "spec": {"replicas": replicas}, "status": status}
 
-    assert next_replicas(2, 2, Pace(surge=1, unavailable=0), at(1, 1), at(1, 2)) == (1, 2)
+    assert rename.next_replicas(2, 2, Pace(surge=1, unavailable=0), at(1, 1), at(1, 2)) == (1, 2)
