@@ -73,6 +73,15 @@ spec:
                 - Keep
                 - Replace
                 type: string
+              remove:
+                description: 'For Remove: fields of the pod spec, such as nodeSelector.disk, tolerations.0 or affinity.nodeAffinity.'
+                items:
+                  maxLength: 330
+                  pattern: ^(nodeSelector(\.([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?|tolerations(\.[0-9]{1,4})?|affinity(\.[A-Za-z]{1,63}){0,2})$
+                  type: string
+                maxItems: 200
+                minItems: 1
+                type: array
               selector:
                 description: The wanted selector. Unless `fields` has a template, the pods' labels follow it.
                 properties:
@@ -118,12 +127,15 @@ spec:
                 type: object
               strategy:
                 default: Recreate
-                description: Recreate keeps the workload's name. Rename moves its replicas to a new one. Retire removes an
-                  orphan.
+                description: 'Recreate keeps the workload''s name. Rename moves its replicas to a new one. Retire removes
+                  an orphan.
+
+                  Remove takes fields out of the pod template.'
                 enum:
                 - Recreate
                 - Rename
                 - Retire
+                - Remove
                 type: string
               target:
                 description: The workload to migrate.
@@ -178,8 +190,12 @@ spec:
               message: is Retire for a ReplicaSet, and only then
               rule: (self.strategy == 'Retire') == (self.target.kind == 'ReplicaSet')
             - fieldPath: .strategy
-              message: Retire takes no selector, fields or pods
-              rule: '!(self.strategy == ''Retire'') || !has(self.selector) && !has(self.fields) && self.pods == ''Keep'''
+              message: Retire takes no selector, fields or pods, and nor does Remove
+              rule: '!(self.strategy == ''Retire'' || self.strategy == ''Remove'') || !has(self.selector) && !has(self.fields)
+                && self.pods == ''Keep'''
+            - fieldPath: .remove
+              message: is needed by the strategy Remove, and only by that
+              rule: (self.strategy == 'Remove') == has(self.remove)
             - fieldPath: .selector
               message: is needed by the strategy Recreate
               rule: self.strategy != 'Recreate' || has(self.selector)
@@ -219,6 +235,9 @@ spec:
             - fieldPath: .pods
               message: 'cannot change under an approval: set approved to false'
               rule: '!self.approved || has(self.pods) == has(oldSelf.pods) && (!has(self.pods) || self.pods == oldSelf.pods)'
+            - fieldPath: .remove
+              message: 'cannot change under an approval: set approved to false'
+              rule: '!self.approved || has(self.remove) == has(oldSelf.remove) && (!has(self.remove) || self.remove == oldSelf.remove)'
             - fieldPath: .target
               message: 'cannot change: create another plan'
               rule: self.target == oldSelf.target
@@ -370,6 +389,8 @@ spec:
                       - Delete
                       - Evict
                       - Restore
+                      - RemoveFields
+                      - RestoreFields
                       type: string
                   required:
                   - name
@@ -418,6 +439,8 @@ spec:
                       - Delete
                       - Evict
                       - Restore
+                      - RemoveFields
+                      - RestoreFields
                       type: string
                   required:
                   - name
@@ -453,6 +476,10 @@ spec:
           message: cannot change once the plan has started
           rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.pods)
             == has(oldSelf.spec.pods) && (!has(self.spec.pods) || self.spec.pods == oldSelf.spec.pods)'
+        - fieldPath: .spec.remove
+          message: cannot change once the plan has started
+          rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.remove)
+            == has(oldSelf.spec.remove) && (!has(self.spec.remove) || self.spec.remove == oldSelf.spec.remove)'
         - fieldPath: .spec.approved
           message: cannot change once the plan has started
           rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.approved)

@@ -120,6 +120,43 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: kubemolt-crds
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username == 'system:serviceaccount:kubemolt:kubemolt'
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - customresourcedefinitions
+  validations:
+  - expression: object.metadata.?generation == oldObject.metadata.?generation && object.metadata.?labels == oldObject.metadata.?labels
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      && object.metadata.?annotations.orValue({}).all(key, key == 'helm.sh/resource-policy' || oldObject.metadata.?annotations[?key]
+      == object.metadata.?annotations[?key]) && oldObject.metadata.?annotations.orValue({}).all(key, key == 'helm.sh/resource-policy'
+      || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
+    message: kubemolt may change nothing in a CRD but the annotation helm.sh/resource-policy
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kubemolt-crds
+spec:
+  policyName: kubemolt-crds
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: kubemolt-bridges
 spec:
   failurePolicy: Fail

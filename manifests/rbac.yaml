@@ -230,6 +230,25 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - watch
+- apiGroups:
+  - operators.coreos.com
+  resources:
+  - clusterserviceversions
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - patch
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets

@@ -24,7 +24,7 @@ _COLUMNS = [
 ]
 
 
-_CONTENT = ("target", "selector", "fields", "strategy", "newName", "pods")
+_CONTENT = ("target", "selector", "fields", "strategy", "newName", "pods", "remove")
 
 
 def _rule(rule: str, path: str, message: str) -> Json:
@@ -38,6 +38,7 @@ def _unchanged(field: str, spec: str = "") -> str:
 
 _IS_RENAME = "self.strategy == 'Rename'"
 _IS_RETIRE = "self.strategy == 'Retire'"
+_IS_REMOVE = "self.strategy == 'Remove'"
 _SELECTS = " || ".join(
     f"has(self.selector.{p}) && size(self.selector.{p}) > 0" for p in ("matchLabels", "matchExpressions")
 )
@@ -55,10 +56,11 @@ _SPEC_RULES = [
         "is Retire for a ReplicaSet, and only then",
     ),
     _rule(
-        f"!({_IS_RETIRE}) || !has(self.selector) && !has(self.fields) && self.pods == 'Keep'",
+        f"!({_IS_RETIRE} || {_IS_REMOVE}) || !has(self.selector) && !has(self.fields) && self.pods == 'Keep'",
         ".strategy",
-        "Retire takes no selector, fields or pods",
+        "Retire takes no selector, fields or pods, and nor does Remove",
     ),
+    _rule(f"({_IS_REMOVE}) == has(self.remove)", ".remove", "is needed by the strategy Remove, and only by that"),
     _rule("self.strategy != 'Recreate' || has(self.selector)", ".selector", "is needed by the strategy Recreate"),
     _rule(f"!has(self.selector) || {_SELECTS}", ".selector", "must not be empty"),
     _rule(f"!({_IS_RENAME}) || self.pods == 'Keep'", ".pods", "does not apply to Rename, which replaces pods in steps"),

@@ -12,10 +12,13 @@ PLAN = "plan"
 MODES = (AUTO, PLAN)
 IGNORE = f"{GROUP}/ignore"
 
-# On plans that kubemolt made: for an update, or for an orphan that it found.
+# On plans that kubemolt made: for an update, or for something that it found.
 ORIGIN = f"{GROUP}/origin"
 ADMISSION = "admission"
 ORPHANS = "orphans"
+HELM = "helm"
+OLM = "olm"
+LEFTOVERS = "leftovers"
 
 RESERVATION_POLICY = f"{NAME}-reservations"
 

@@ -46,6 +46,10 @@ def version(obj: Json) -> str:
     return str(obj["metadata"].get("resourceVersion", ""))
 
 
+def generation(obj: Json) -> int:
+    return int(obj["metadata"].get("generation", 0))
+
+
 def title(obj: Json) -> str:
     return f"{obj['kind']} {name(obj)}"
 
@@ -99,11 +103,15 @@ def is_ignored(obj: Json) -> bool:
 
 def is_observed(obj: Json) -> bool:
     observed = str(dig(obj, "status", "observedGeneration"))  # A Rollout's is a string.
-    return observed.isdecimal() and int(observed) >= int(obj["metadata"]["generation"])
+    return observed.isdecimal() and int(observed) >= generation(obj)
 
 
 def template(workload: Json) -> Json:
     return dict(dig(workload, "spec", "template", default={}))
+
+
+def pod_spec(workload: Json) -> Json:
+    return dict(dig(workload, "spec", "template", "spec", default={}))
 
 
 def pod_labels(workload: Json) -> Labels:
@@ -118,10 +126,14 @@ def replicas(workload: Json) -> int:
     return int(dig(workload, "spec", "replicas", default=0))
 
 
-def managers(obj: Json, *path: str) -> set[str]:
-    """Who owns the field at this path of managedFields."""
+def claims(obj: Json, *path: str) -> list[Json]:
+    """The entries of managedFields that own the field at this path."""
     entries = dig(obj, "metadata", "managedFields", default=[])
-    return {entry.get("manager", "") for entry in entries if dig(entry, "fieldsV1", *path) is not None}
+    return [entry for entry in entries if dig(entry, "fieldsV1", *path) is not None]
+
+
+def managers(obj: Json, *path: str) -> set[str]:
+    return {entry.get("manager", "") for entry in claims(obj, *path)}
 
 
 def has_finished(pod: Json) -> bool:

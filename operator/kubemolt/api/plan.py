@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.model import Model
 from kubemolt.api.objects import Json, Labels
@@ -17,9 +18,14 @@ PRESUMED_TOUCHES = {
     "Recreate": ("services", "poddisruptionbudgets"),
     "Rename": ("services", "poddisruptionbudgets", "horizontalpodautoscalers"),
     "Retire": (),
+    "Remove": (),
 }
 
 ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+_AFFINITY = r"affinity(\.[A-Za-z]{1,63}){0,2}"
+SchedulingField = Annotated[
+    str, Field(max_length=330, pattern=rf"^(nodeSelector(\.{KEY_PATTERN})?|tolerations(\.[0-9]{{1,4}})?|{_AFFINITY})$")
+]
 LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$")]
 
 
@@ -55,6 +61,8 @@ class StepName(StrEnum):
     DELETE = "Delete"
     EVICT = "Evict"
     RESTORE = "Restore"
+    REMOVE_FIELDS = "RemoveFields"
+    RESTORE_FIELDS = "RestoreFields"
 
 
 # Until one of these is done, some pods are still on their way to the new labels.
@@ -97,8 +105,11 @@ class Spec(Model):
     """The wanted selector. Unless `fields` has a template, the pods' labels follow it."""
     fields: Json | None = None
     """Other fields of the workload's spec, such as template or strategy. Each replaces that field whole."""
-    strategy: Literal["Recreate", "Rename", "Retire"] = "Recreate"
-    """Recreate keeps the workload's name. Rename moves its replicas to a new one. Retire removes an orphan."""
+    strategy: Literal["Recreate", "Rename", "Retire", "Remove"] = "Recreate"
+    """Recreate keeps the workload's name. Rename moves its replicas to a new one. Retire removes an orphan.
+    Remove takes fields out of the pod template."""
+    remove: Annotated[list[SchedulingField], Field(min_length=1, max_length=200)] | None = None
+    """For Remove: fields of the pod spec, such as nodeSelector.disk, tolerations.0 or affinity.nodeAffinity."""
     new_name: ObjectName | None = None
     """The new workload's name, for Rename."""
     pods: Literal["Keep", "Replace"] = "Keep"
@@ -194,9 +205,9 @@ class Status(Model):
     def next_step(self) -> Step | None:
         return next((step for step in self.current_steps if step.finished_at is None), None)
 
-    def has_yet_to(self, *names: StepName) -> bool:
+    def has_yet_to(self, *steps: StepName) -> bool:
         pending = (step.name for step in self.current_steps if step.finished_at is None)
-        return self.phase == Phase.RUNNING and any(name in names for name in pending)
+        return self.phase == Phase.RUNNING and any(name in steps for name in pending)
 
 
 def spec_of(plan: Json) -> Spec:
@@ -205,6 +216,16 @@ def spec_of(plan: Json) -> Spec:
 
 def status_of(plan: Json) -> Status:
     return Status.model_validate(plan.get("status") or {})
+
+
+def origin_of(plan: Json) -> str | None:
+    """Why kubemolt made it. None for a plan that a person wrote."""
+    return obj.labels(plan).get(names.ORIGIN)
+
+
+def phase_of(plan: Json) -> str | None:
+    phase: str | None = obj.dig(plan, "status", "phase")
+    return phase
 
 
 def retires(plan: Json) -> bool:

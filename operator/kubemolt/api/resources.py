@@ -64,6 +64,7 @@ PLANS = Resource(names.GROUP, names.VERSION, "MigrationPlan", "migrationplans")
 ROLLOUTS = Resource("argoproj.io", "v1alpha1", "Rollout", "rollouts", is_optional=True)
 ANALYSIS_RUNS = Resource("argoproj.io", "v1alpha1", "AnalysisRun", "analysisruns", is_optional=True)
 EXPERIMENTS = Resource("argoproj.io", "v1alpha1", "Experiment", "experiments", is_optional=True)
+CSVS = Resource("operators.coreos.com", "v1alpha1", "ClusterServiceVersion", "clusterserviceversions", is_optional=True)
 TRAFFIC_SPLITS = Resource("split.smi-spec.io", "v1alpha1", "TrafficSplit", "trafficsplits", is_optional=True)
 DESTINATION_RULES = Resource("networking.istio.io", "v1alpha3", "DestinationRule", "destinationrules", is_optional=True)
 

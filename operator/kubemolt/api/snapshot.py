@@ -58,6 +58,15 @@ class Remains(Packed):
     """Only where they have no ReplicaSet."""
 
 
+class Removal(Packed):
+    """The snapshot of a plan that removes fields from a pod template."""
+
+    format: Literal[1] = 1
+    original: Json
+    scheduling: Json
+    """The pod spec's nodeSelector, tolerations and affinity afterwards."""
+
+
 class Snapshot(Packed):
     format: Literal[1] = 1
     original: Json

@@ -95,6 +95,24 @@ def run(
 
 
 @app.command()
+def crds(
+    release: Annotated[str, typer.Argument(help="The Helm release.")],
+    only: Annotated[list[str] | None, typer.Argument(metavar="[CRD]...", help="Print only these.")] = None,
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="The release's namespace.")] = "default",
+) -> None:
+    """Print the CRDs that a release's chart ships in crds/ or in hooks, which Helm never upgrades."""
+    import asyncio
+
+    from kubemolt.cli import shipped
+    from kubemolt.cluster.client import NoCredentials
+    from kubemolt.cluster.errors import ApiError
+    from kubemolt.deployers.helm import UnreadableRelease
+
+    with _errors_as_one_line(NoCredentials, ApiError, UnreadableRelease, shipped.NotFound):
+        typer.echo(asyncio.run(shipped.crds(namespace, release, only or [])), nl=False)
+
+
+@app.command()
 def sandbox(
     operator: Annotated[bool, typer.Option(help="Run kubemolt in it.")] = True,
 ) -> None:

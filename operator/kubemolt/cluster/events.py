@@ -12,16 +12,22 @@ from kubemolt.cluster.errors import ApiError
 MAX_MESSAGE_LENGTH = 1024
 
 
-async def post(cluster: Cluster, about: Json, reason: str, message: str, *, warning: bool = False) -> None:
-    """An Event that cannot be written never stops the work that it describes."""
+async def post(
+    cluster: Cluster, about: Json, reason: str, message: str, *, warning: bool = False, once: str = ""
+) -> bool:
+    """An Event that cannot be written never stops the work that it describes. Nor is one written twice with `once`."""
+    named = {"name": f"{names.NAME}-{once}"} if once else {"generateName": f"{names.NAME}-"}
+    if len(message) > MAX_MESSAGE_LENGTH:
+        # A message ends with its command.
+        message = f"{message[: MAX_MESSAGE_LENGTH // 2 - 5]} ... {message[-MAX_MESSAGE_LENGTH // 2 :]}"
     time = obj.now().strftime("%Y-%m-%dT%H:%M:%SZ")
     identity = obj.identity(about)["metadata"]
     event = {
-        "metadata": {"generateName": f"{names.NAME}-", "namespace": obj.namespace(about)},
+        "metadata": named | {"namespace": obj.namespace(about)},
         "involvedObject": {"apiVersion": about["apiVersion"], "kind": about["kind"]} | identity,
         "type": "Warning" if warning else "Normal",
         "reason": reason,
-        "message": message[:MAX_MESSAGE_LENGTH],
+        "message": message,
         "source": {"component": names.NAME},
         "firstTimestamp": time,
         "lastTimestamp": time,
@@ -29,3 +35,5 @@ async def post(cluster: Cluster, about: Json, reason: str, message: str, *, warn
     }
     with suppress(ApiError):
         await cluster.create(EVENTS.type_meta | event)
+        return True
+    return False

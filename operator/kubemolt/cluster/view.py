@@ -62,7 +62,7 @@ class View:
                     changed.set()
                 scope = (self._resource, self._namespace, self._version, *self._filters)
                 async for event in self._cluster.watch(*scope, metadata_only=self._metadata_only):
-                    item = event["object"]
+                    item = event["object"] | self._resource.type_meta
                     self._version = obj.version(item)
                     if event["type"] == "BOOKMARK":
                         continue
@@ -78,10 +78,10 @@ class View:
 
 
 @asynccontextmanager
-async def following(*views: View) -> AsyncIterator[asyncio.Event]:
+async def following(*views: View, changed: asyncio.Event | None = None) -> AsyncIterator[asyncio.Event]:
     """Keep the views current. The event is set on every change."""
     await asyncio.gather(*(view._list() for view in views))
-    changed = asyncio.Event()
+    changed = changed or asyncio.Event()
     tasks = [asyncio.create_task(view._follow(changed)) for view in views]
     try:
         yield changed

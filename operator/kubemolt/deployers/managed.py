@@ -18,7 +18,6 @@ def deployer_of(live: Json) -> str | None:
     """What would create this object again if it were deleted."""
     marks = obj.labels(live) | obj.annotations(live)
     found = [deployer for mark, deployer in _MARKS.items() if mark in marks]
-    managers = {entry.get("manager") for entry in obj.dig(live, "metadata", "managedFields", default=[])}
-    found += [deployer for manager, deployer in _FIELD_MANAGERS.items() if manager in managers]
+    found += [deployer for manager, deployer in _FIELD_MANAGERS.items() if manager in obj.managers(live)]
     found += [f"{owner['kind']} {owner['name']}" for owner in obj.owners(live) if owner.get("controller")]
     return found[0] if found else None

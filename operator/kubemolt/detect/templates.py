@@ -43,5 +43,19 @@ def are_same(first: Json, second: Json) -> bool:
     return first == second or bool(_plain(first) == _plain(second))
 
 
+def contains(live: Any, declared: Any) -> bool:
+    """Whether a live value has all that a manifest declares, whatever defaults and others have added."""
+    if declared is None or live == declared:
+        return True
+    if isinstance(declared, dict):
+        return all(contains(obj.dig(live, key), value) for key, value in declared.items())
+    if isinstance(declared, list):
+        items = live if isinstance(live, list) else []
+        return all(item in items or any(contains(each, item) for each in items) for item in declared)
+    if live is None:
+        return not declared
+    return (amount := quantities.parse(declared)) is not None and amount == quantities.parse(live)
+
+
 def has_template(workload: Json, template: Json) -> bool:
     return are_same(unbridged_template(workload), template)

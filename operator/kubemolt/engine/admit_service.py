@@ -30,7 +30,7 @@ async def admit_service(cluster: Cluster, update: Update, timer: holds.Timer) ->
         )
         if sent == hold.serving and hold == earlier and hold.declared != sent:
             return services.with_hold(wanted, hold)
-    hold = hold.model_copy(update={"owners": services.selector_owners(wanted) or hold.owners})
+    hold = services.owned_as(hold, wanted)
 
     # A bridge has labels to clear from the pods, which admission must leave to the hold's keeper.
     if not hold.is_bridged:
@@ -44,4 +44,8 @@ async def admit_service(cluster: Cluster, update: Update, timer: holds.Timer) ->
             f"kubemolt keeps {obj.title(live)} on the pods that it serves now, "
             f"until its pods are ready to be selected by {selectors.as_query(hold.declared)}"
         )
-    return services.with_hold(wanted, hold)
+    # A diff by dry run has to show a new selector, and no difference once that has been declared.
+    is_new = earlier is None or earlier.declared != hold.declared
+    return (
+        services.without_hold(wanted, hold.declared) if update.dry_run and is_new else services.with_hold(wanted, hold)
+    )

@@ -23,7 +23,8 @@ async def admit_workload(cluster: Cluster, update: Update) -> Json:
     if _source_of_selector(wanted) != _source_of_selector(live):
         await _require_same_selector(cluster, wanted, live)
     elif obj.selector(wanted) != obj.selector(live):
-        return masking.mask(wanted, live)
+        masked = masking.mask(wanted, live)
+        return masking.as_preview(masked, update.manager) if update.dry_run else masked
     if (awaiting := Awaiting.of(live)) and masking.is_awaited(wanted, live, awaiting, update.username):
         if awaiting.expired or obj.labels(live).keys() & {names.PAUSED, names.SWAPPING}:
             raise Refused(f"kubemolt is replacing {obj.title(live)}. Try again in a moment", TRY_AGAIN)

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.cluster.client import Cluster
 from kubemolt.engine.context import mode_of
@@ -39,6 +40,14 @@ async def require_startable(cluster: Cluster, record: Record) -> str:
     if plan.spec_of(record.plan).undo:
         raise Blocked("NothingToUndo", "spec.undo is set, and the plan has not run")
     return mode
+
+
+def require_target(target: Json, live: Json | None) -> Json:
+    if live is None or obj.is_deleting(live):
+        raise Blocked("TargetMissing", f"{obj.title(target)} does not exist, or is being deleted")
+    if obj.is_ignored(live):
+        raise Blocked("Ignored", f"{obj.title(live)} is annotated {names.IGNORE}")
+    return live
 
 
 def is_own(record: Record) -> bool:

@@ -13,6 +13,7 @@ from kubemolt.api.resources import NAMESPACES
 from kubemolt.cluster.client import Cluster
 from kubemolt.detect.holds import Timer
 from kubemolt.engine.inventories import Inventories
+from kubemolt.engine.releases import Releases
 
 T = TypeVar("T")
 
@@ -55,6 +56,7 @@ class Context:
         self.settings = settings
         self.hold_timers = HoldTimers(settings.service_hold)
         self.inventories = Inventories(cluster)
+        self.releases = Releases(cluster)
 
     def holder(self, stored: Json) -> str:
         """How this process signs the leases that it takes for a plan."""

@@ -19,6 +19,7 @@ from kubemolt.cluster.access import Right, has_right
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, until
+from kubemolt.engine import crd_guard
 from kubemolt.engine.admission import INVALID, REFUSED, TRY_AGAIN, Refused, Update
 from kubemolt.engine.context import mode_of, together
 from kubemolt.engine.preflight import refusal
@@ -74,6 +75,7 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
         _preview(update, proposal, approved=approved)
         return
 
+    await crd_guard.before_healing(cluster, live)
     record = await _record_for(cluster, live, wanted, plans, approved=approved)
     if not approved:
         if record.status.phase != Phase.RUNNING and not plan.spec_of(record.plan).approved:
@@ -100,7 +102,7 @@ async def _require(cluster: Cluster, update: Update, rights: list[Right]) -> Non
     granted = await together(has_right(cluster, update.user, right) for right in rights)
     if missing := [str(right) for right, is_granted in zip(rights, granted, strict=True) if not is_granted]:
         raise Refused(
-            f"spec.selector of {obj.title(update.live)} is immutable. kubemolt changes it only for somebody who "
+            f"{messages.in_place(update.live)}. kubemolt changes it only for somebody who "
             f"could do so by hand, and {update.username} may not {' or '.join(missing)}"
         )
 
@@ -149,10 +151,9 @@ async def _record_for(cluster: Cluster, live: Json, wanted: Json, plans: list[Js
             await cluster.delete(each)
         elif obj.name(each) == name:
             existing = each
-        elif phase in plan.WAITING and obj.labels(each).get(names.ORIGIN) == names.ADMISSION:
+        elif phase in plan.WAITING and plan.origin_of(each) == names.ADMISSION:
             with suppress(ApiError):
-                message = f"A later update made MigrationPlan {name}"
-                await Record(cluster, each).report(Phase.SUPERSEDED, "Superseded", message, unchanged=True)
+                await Record(cluster, each).supersede(f"A later update made MigrationPlan {name}", "Superseded")
     running: Json = {"metadata": {"finalizers": [names.FINALIZER]}, "spec": {"approved": True}}
     if existing:
         return Record(cluster, await cluster.patch(existing, running, unchanged=True) if approved else existing)

@@ -9,7 +9,7 @@ from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json, Labels
-from kubemolt.api.resources import ENDPOINT_SLICES, PLANS, SECRETS, SERVICES
+from kubemolt.api.resources import ENDPOINT_SLICES, PLANS, SERVICES
 from kubemolt.cluster import events
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.view import View, until
@@ -18,6 +18,7 @@ from kubemolt.detect import holds
 from kubemolt.engine import pods
 from kubemolt.engine.context import together
 from kubemolt.engine.disclaim import disclaim
+from kubemolt.engine.releases import Releases
 from kubemolt.planning import ownership, services
 
 NUDGE_SECONDS = 3
@@ -144,15 +145,7 @@ async def _populate_bridge(cluster: Cluster, service: Json, hold: Hold, found: l
 
 async def _helm_went_back(cluster: Cluster, service: Json) -> bool:
     """Helm 3 sends nothing when it rolls back to a selector that a hold has kept in place."""
-    release = helm.release_labels(service)
-    if release is None or not selectors.is_valid(release):
-        return False
-    revisions = await cluster.find(SECRETS, obj.namespace(service), selectors.as_query(release), metadata_only=True)
-    newest = helm.newest(revisions)
-    secret = await cluster.reread(newest) if newest else None
-    try:
-        manifest = await asyncio.to_thread(helm.manifest_of, service, secret) if secret else None
-    except helm.UnreadableRelease as error:
-        log.warning(str(error))
-        return False
-    return bool(obj.dig(manifest, "spec", "selector") == selectors.of_service(service))
+    releases = Releases(cluster)
+    history = await releases.history(obj.namespace(service), helm.release_of(service))
+    newest = await releases.read(history[0]) if history else None
+    return bool(obj.dig(newest and newest.manifest_of(service), "spec", "selector") == selectors.of_service(service))

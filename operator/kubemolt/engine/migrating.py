@@ -4,7 +4,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api.plan import MOVING, Step, StepName
 from kubemolt.engine import repoint, steps, survey
 from kubemolt.engine.context import is_going
-from kubemolt.engine.run import Run
+from kubemolt.engine.run import Execution, Run
 from kubemolt.engine.runner import Interruptions, Runner
 from kubemolt.engine.steps import borrowers, bridge, freeze
 from kubemolt.planning import messages
@@ -13,9 +13,9 @@ from kubemolt.planning.steps import steps_of
 
 
 class MigrationRunner(Runner):
-    def __init__(self, run: Run, interruptions: Interruptions) -> None:
-        super().__init__(run, interruptions)
-        self._run = run
+    def __init__(self, execution: Execution, interruptions: Interruptions) -> None:
+        self._run = Run(execution.context, execution.record, execution.answered)
+        super().__init__(self._run, interruptions)
 
     async def _perform(self, name: StepName) -> None:
         await steps.BY_NAME[name](self._run)

@@ -6,10 +6,7 @@ A namespace with no suspect costs one watch of metadata, and one list of pods' m
 import asyncio
 import math
 import time
-from collections.abc import Awaitable
 from contextlib import suppress
-
-import structlog
 
 from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
@@ -17,12 +14,12 @@ from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.api.resources import PODS, REPLICA_SETS
 from kubemolt.cluster import events
-from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, following
 from kubemolt.detect import lineage, orphans
 from kubemolt.detect.inventory import Inventory
 from kubemolt.detect.orphans import Orphan
-from kubemolt.engine.context import Context, mode_of
+from kubemolt.engine.context import mode_of
+from kubemolt.engine.patrol import Search
 from kubemolt.engine.supervisor import Supervisor
 from kubemolt.planning import retirement
 from kubemolt.planning.plans import plan_for, plan_name
@@ -33,40 +30,27 @@ REST_SECONDS = 0.5
 # Services, budgets and autoscalers are not watched.
 RECHECK_SECONDS = 60
 
-log = structlog.get_logger()
-
 
 def _outline(replica_set: Json) -> Json:
     return {"suspect": lineage.is_suspect(replica_set)}
 
 
-class _Search:
-    def __init__(self, context: Context, supervisor: Supervisor, namespace: str) -> None:
-        self._context = context
-        self._cluster = context.cluster
-        self._supervisor = supervisor
-        self._namespace = namespace
+class OrphanSearch(Search):
+    sought = "orphans"
+
+    def __init__(self, supervisor: Supervisor, namespace: str) -> None:
+        super().__init__(supervisor, namespace)
         self._found_since: dict[str, float] = {}
         self._certain_since: dict[str, float] = {}
         self._waits: list[float] = []
         self._mode = ""
-        self.news = asyncio.Event()
-
-    async def run(self) -> None:
-        structlog.contextvars.bind_contextvars(namespace=self._namespace)
-        while True:
-            try:
-                return await self._until_opted_out()
-            except Exception as error:
-                log.warning("could not look for orphans", cause=str(error), exc_info=not isinstance(error, ApiError))
-                await asyncio.sleep(SETTLE_SECONDS)
 
     async def _until_opted_out(self) -> None:
         view = View(self._cluster, REPLICA_SETS, self._namespace, outline=_outline)
         removals, may_have_loose_pods, pause = 0, False, REST_SECONDS
-        async with following(view) as self.news:
+        async with following(view, changed=self._news):
             while True:
-                self.news.clear()
+                self._news.clear()
                 started, self._waits = time.monotonic(), []
                 if may_have_loose_pods or removals != view.removals:
                     removals = view.removals
@@ -80,7 +64,7 @@ class _Search:
                 # A busy namespace gets a bounded share of the operator's time.
                 await asyncio.sleep(max(REST_SECONDS, min(5 * (time.monotonic() - started), SETTLE_SECONDS)))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self.news.wait(), min(self._waits, default=None))
+                    await asyncio.wait_for(self._news.wait(), min(self._waits, default=None))
                     pause = REST_SECONDS
 
     async def _look(self, mode: str) -> None:
@@ -91,7 +75,7 @@ class _Search:
             each.identity: min(self._found_since.get(each.identity, now), now) for each, _ in found.values()
         }
         self._certain_since = {each.identity: self._certain_since.get(each.identity, now) for each in certain}
-        unfinished = [each for each in inventory.plans if obj.dig(each, "status", "phase") not in plan.FINISHED]
+        unfinished = [each for each in inventory.plans if plan.phase_of(each) not in plan.FINISHED]
         planned = {obj.name(plan.target_of(each)): each for each in filter(plan.retires, unfinished)}
         for name, stored in planned.items():
             orphan, finding = found.get(name, (None, None))
@@ -117,7 +101,7 @@ class _Search:
 
     async def _approve_when_due(self, orphan: Orphan, stored: Json) -> None:
         since, grace = self._certain_since.get(orphan.identity), self._context.settings.orphan_grace.total_seconds()
-        is_ours = obj.labels(stored).get(names.ORIGIN) == names.ORPHANS and not plan.spec_of(stored).approved
+        is_ours = plan.origin_of(stored) == names.ORPHANS and not plan.spec_of(stored).approved
         if is_ours and since is not None and self._has_stood(since, grace):
             await self._write(self._cluster.patch(stored, {"spec": {"approved": True}}, unchanged=True))
 
@@ -129,42 +113,3 @@ class _Search:
         if await self._write(self._cluster.create(manifest)) and orphan.successor:
             message = f"{description}. See MigrationPlan {name}"
             await events.post(self._cluster, orphan.successor, "OrphanFound", message, warning=True)
-
-    async def _write(self, write: Awaitable[Json]) -> Json | None:
-        """Another replica, or a person, may be first."""
-        try:
-            return await write
-        except ApiError as error:
-            if error.is_conflict or error.is_missing:
-                return None
-            raise
-
-
-class OrphanFinder:
-    def __init__(self, context: Context, supervisor: Supervisor) -> None:
-        self._context = context
-        self._supervisor = supervisor
-        self._searches: dict[str, tuple[_Search, asyncio.Task[None]]] = {}
-
-    def notice_namespace(self, namespace: Json, *, deleted: bool) -> None:
-        name = obj.name(namespace)
-        _, task = self._searches.get(name, (None, None))
-        if deleted or obj.is_deleting(namespace) or obj.labels(namespace).get(names.MODE) not in names.MODES:
-            if task:
-                task.cancel()
-                del self._searches[name]
-        elif task is None or task.done():
-            search = _Search(self._context, self._supervisor, name)
-            self._searches[name] = search, asyncio.create_task(search.run())
-        else:
-            self.look_again(name)
-
-    def look_again(self, namespace: str) -> None:
-        if namespace in self._searches:
-            self._searches[namespace][0].news.set()
-
-    async def stop(self) -> None:
-        tasks = [task for _, task in self._searches.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)

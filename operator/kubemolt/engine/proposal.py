@@ -46,6 +46,8 @@ class Proposal:
     restarting: list[str]
     encoded: str
     """Empty if it is too large to store."""
+    preamble: str = ""
+    """Why the plan was made, where its target does not say."""
 
     @property
     def services(self) -> list[str]:
@@ -147,9 +149,9 @@ async def store(record: Record, proposal: Proposal, *, approved: bool) -> None:
     status.steps, status.snapshot = steps_of(migration, proposal.services), proposal.encoded or None
     if proposal.obstacles:
         message = f"{obj.title(migration.snapshot.target)} cannot be migrated safely: {proposal.obstacles}"
-        await record.report(Phase.BLOCKED, "Unsafe", message, unchanged=True)
+        await record.report(Phase.BLOCKED, "Unsafe", proposal.preamble + message, unchanged=True)
     elif not approved:
         message = messages.needs_approval(record.plan, proposal.assessment.concerns)
-        await record.report(Phase.AWAITING_APPROVAL, "AwaitingApproval", message, unchanged=True)
+        await record.report(Phase.AWAITING_APPROVAL, "AwaitingApproval", proposal.preamble + message, unchanged=True)
     else:
-        await record.start("Started", f"Migrating {obj.title(migration.source)}: {status.change}")
+        await record.start("Started", f"{proposal.preamble}Migrating {obj.title(migration.source)}: {status.change}")

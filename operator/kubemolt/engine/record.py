@@ -68,6 +68,10 @@ class Record:
         self.status.started_at = obj.now()
         await self.report(Phase.RUNNING, reason, message, unchanged=True)
 
+    async def supersede(self, message: str, reason: str = "TargetChanged") -> None:
+        """End a plan that has not started. This fails if the plan changed since it was read."""
+        await self.report(Phase.SUPERSEDED, reason, message, unchanged=True)
+
     async def start_undoing(self, steps: list[Step]) -> None:
         self.status.undo_cause, self.status.undo_steps = UNDO_ASKED, steps
         await self.start("Undoing", f"Undoing the plan, because {UNDO_ASKED}")

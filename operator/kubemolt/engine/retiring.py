@@ -52,12 +52,6 @@ class RetirementRunner(Runner):
         title = obj.title(self._target)
         return "Retired", f"{title} is retired" if self._remains.replica_set else f"The pods of {title} are retired"
 
-    async def make_way(self) -> None:
-        """No plan takes over from this one."""
-
-    async def leave(self) -> None:
-        """It puts no mark on the orphan."""
-
     async def _inventory(self) -> Inventory:
         return await self._execution.context.inventories.read(self._execution.namespace)
 

@@ -3,9 +3,8 @@
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.snapshot import Snapshot
-from kubemolt.cluster.client import Cluster
 from kubemolt.detect.templates import has_template
-from kubemolt.engine.context import mode_of
+from kubemolt.engine.context import Context, mode_of
 from kubemolt.engine.proposal import Wanted, propose
 from kubemolt.engine.record import Record
 from kubemolt.planning.migration import Migration
@@ -14,8 +13,8 @@ from kubemolt.planning.steps import steps_of
 _READ_AFRESH = ("target", "children", "owned", "pace", "replicas", "available", "awaits_request", "state", "borrowers")
 
 
-async def begin_reversal(cluster: Cluster, record: Record) -> None:
-    status = record.status
+async def begin_reversal(context: Context, record: Record) -> None:
+    cluster, status = context.cluster, record.status
     snapshot = Snapshot.decode(status.snapshot) if status.snapshot and status.started_at else None
     live = await cluster.reread(Migration(snapshot).destination) if snapshot else None
     if snapshot is None:

@@ -1,23 +1,24 @@
 """Previews a migration that waits, and starts it once it is approved."""
 
 from kubemolt import kinds
-from kubemolt.api import names, plan, selectors
 from kubemolt.api import objects as obj
+from kubemolt.api import plan, selectors
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.api.snapshot import Snapshot
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.detect.change import labels_following, revision_of
-from kubemolt.engine.approval import APPROVE_AGAIN, Blocked, require_covered, require_startable
+from kubemolt.engine.approval import APPROVE_AGAIN, Blocked, require_covered, require_startable, require_target
+from kubemolt.engine.context import Context
 from kubemolt.engine.proposal import Wanted, propose, store
 from kubemolt.engine.record import Record
 from kubemolt.planning import masking
 from kubemolt.planning.migration import as_declared
 
 
-async def review(cluster: Cluster, record: Record) -> None:
-    spec, target = plan.spec_of(record.plan), plan.target_of(record.plan)
+async def review(context: Context, record: Record) -> None:
+    cluster, spec, target = context.cluster, plan.spec_of(record.plan), plan.target_of(record.plan)
     live, status = await cluster.reread(target), record.status
     previewed = Snapshot.decode(status.snapshot) if status.snapshot else None
     request = previewed.request if previewed else None
@@ -28,13 +29,10 @@ async def review(cluster: Cluster, record: Record) -> None:
     if status.target_revision != revision:
         message = f"{obj.title(target)} changed after the plan was made"
         if request:
-            await record.report(Phase.SUPERSEDED, "TargetChanged", f"{message}. Run the upgrade again", unchanged=True)
+            await record.supersede(f"{message}. Run the upgrade again")
             return
         raise Blocked("TargetChanged", f"{message}. {APPROVE_AGAIN}")
-    if live is None or obj.is_deleting(live):
-        raise Blocked("TargetMissing", f"{obj.title(target)} does not exist, or is being deleted")
-    if obj.is_ignored(live):
-        raise Blocked("Ignored", f"{obj.title(live)} is annotated {names.IGNORE}")
+    live = require_target(target, live)
     if not obj.selector(live):
         lender = kinds.of(live).lender(live)
         raise Blocked("Borrowed", f"{obj.title(live)} has the selector of Deployment {lender}: write a plan for that")

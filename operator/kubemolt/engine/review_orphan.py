@@ -25,9 +25,9 @@ async def review_orphan(context: Context, record: Record) -> None:
             raise NotAnOrphan(f"it is not the one that was approved. {APPROVE_AGAIN}")
     except NotAnOrphan as excuse:
         message = f"{obj.title(target)} is not retired, because {excuse}"
-        if obj.labels(record.plan).get(names.ORIGIN) != names.ORPHANS:
+        if plan.origin_of(record.plan) != names.ORPHANS:
             raise Blocked("NotAnOrphan", message) from None
-        await record.report(Phase.SUPERSEDED, "NotAnOrphan", message, unchanged=True)
+        await record.supersede(message, "NotAnOrphan")
         return
 
     found, remains = retirement.finding(orphan, inventory), retirement.remains_of(orphan)
@@ -52,7 +52,7 @@ async def review_orphan(context: Context, record: Record) -> None:
         status.snapshot = encoded
         await record.start("Started", f"{described}. Retiring it")
         return
-    if doubts or mode != names.AUTO or obj.labels(record.plan).get(names.ORIGIN) != names.ORPHANS:
+    if doubts or mode != names.AUTO or plan.origin_of(record.plan) != names.ORPHANS:
         waiting = messages.needs_approval(record.plan, doubts or _why_in(mode))
     else:
         kept = f"replicaset {orphan.name}" if orphan.replica_set else f"pods -l {orphan.origin.query}"
@@ -73,8 +73,8 @@ async def _doubts_of_restoring(cluster: Cluster, orphan: Orphan, remains: Remain
     return ["admission control would refuse to restore it"] if error and not error.exceeds_quota else []
 
 
-async def begin_restoring(cluster: Cluster, record: Record) -> None:
-    target = plan.target_of(record.plan)
+async def begin_restoring(context: Context, record: Record) -> None:
+    cluster, target = context.cluster, plan.target_of(record.plan)
     if await mode_of(cluster, obj.namespace(target)) is None:
         await record.refuse_undoing("the namespace has not opted in")
     elif await cluster.reread(target):

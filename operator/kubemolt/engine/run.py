@@ -37,10 +37,12 @@ class Undo(Exception):
 class Execution:
     """One process's go at a running plan, of any strategy."""
 
-    def __init__(self, context: Context, record: Record) -> None:
+    def __init__(self, context: Context, record: Record, answered: asyncio.Future[bool] | None) -> None:
         self.context = context
         self.cluster = context.cluster
         self.record = record
+        self.answered = answered
+        """Whether this process admitted the update that the plan was made for."""
         # A plan that is resumed late first gets to see whether its work is done.
         started = record.status.started_at or obj.now()
         self._deadline = max(started + self.timeout, obj.now() + min(self.timeout, RESUME_GRACE))
@@ -79,9 +81,7 @@ class Execution:
 
 class Run(Execution):
     def __init__(self, context: Context, record: Record, answered: asyncio.Future[bool] | None) -> None:
-        super().__init__(context, record)
-        self.answered = answered
-        """Whether this process admitted the update that the plan was made for."""
+        super().__init__(context, record, answered)
         self.migration = Migration(Snapshot.decode(record.status.snapshot or ""), bool(record.status.undo_steps))
 
     @property

@@ -69,12 +69,10 @@ class Runner(ABC):
     def _outcome(self) -> tuple[str, str]:
         """The reason and the message of success."""
 
-    @abstractmethod
-    async def make_way(self) -> None:
+    async def make_way(self) -> None:  # noqa: B027
         """Do what the plan that takes over would not."""
 
-    @abstractmethod
-    async def leave(self) -> None:
+    async def leave(self) -> None:  # noqa: B027
         """Let go of a target that somebody else has deleted or changed."""
 
     async def finish(self) -> None:

@@ -13,15 +13,11 @@ from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase, StepName
 from kubemolt.cluster import lease
 from kubemolt.cluster.errors import ApiError
+from kubemolt.engine import strategies
 from kubemolt.engine.approval import blocking
 from kubemolt.engine.context import Context, is_going
-from kubemolt.engine.migrating import MigrationRunner
 from kubemolt.engine.record import Record
-from kubemolt.engine.retiring import BUDGET_LEASE, RetirementRunner
-from kubemolt.engine.reversal import begin_reversal
-from kubemolt.engine.review import review
-from kubemolt.engine.review_orphan import begin_restoring, review_orphan
-from kubemolt.engine.run import Execution, Run
+from kubemolt.engine.run import Execution
 from kubemolt.engine.runner import Interruptions, Runner
 from kubemolt.engine.turns import take_turn
 
@@ -129,7 +125,7 @@ class Supervisor:
                     return
                 record = Record(self.cluster, live)
                 if record.status.phase in plan.FINISHED and not _wants_undoing(live):
-                    for name in (_lease_name(live), *([BUDGET_LEASE] if plan.retires(live) else [])):
+                    for name in (_lease_name(live), *strategies.of(live).leases):
                         await lease.discard(self.cluster, live, name)
                     await record.unprotect()
                     # Nothing is awaited between this check and the job's end, so no news is missed.
@@ -158,8 +154,8 @@ class Supervisor:
 
     async def _advance(self, record: Record, job: _Job) -> float | None:
         """Do what the plan needs now. Returns how long to leave it alone unless it changes."""
-        status = record.status
-        is_ours = obj.labels(record.plan).get(names.ORIGIN) == names.ADMISSION
+        status, strategy = record.status, strategies.of(record.plan)
+        is_ours = plan.origin_of(record.plan) == names.ADMISSION
         if status.phase == Phase.RUNNING:
             age = _age(status.started_at or obj.now())
             if job.answered is None and status.has_yet_to(StepName.AWAIT_UPDATE) and 0 <= age < HEAD_START_SECONDS:
@@ -167,7 +163,7 @@ class Supervisor:
             await self._run(record, job)
             return 0
         if status.phase == Phase.SUCCEEDED:
-            await (begin_restoring if plan.retires(record.plan) else begin_reversal)(self.cluster, record)
+            await strategy.begin_undoing(self.context, record)
             return 0
         if is_ours and status.phase is None:
             if _age(datetime.fromisoformat(record.plan["metadata"]["creationTimestamp"])) < ABANDONED_SECONDS:
@@ -184,18 +180,15 @@ class Supervisor:
         approved = plan.spec_of(record.plan).approved
         if approved or not is_ours or status.observed_generation != record.plan["metadata"]["generation"]:
             async with blocking(record):
-                await (
-                    review_orphan(self.context, record) if plan.retires(record.plan) else review(self.cluster, record)
-                )
+                await strategy.review(self.context, record)
         if status.phase == Phase.BLOCKED and (approved or not is_ours):
             created = datetime.fromisoformat(record.plan["metadata"]["creationTimestamp"])
             return min(max(RETRY_SECONDS, _age(created) / 4), RECHECK_BLOCKED_SECONDS)
         return None if status.phase in plan.WAITING else 0
 
     async def _run(self, record: Record, job: _Job) -> None:
-        if not plan.retires(record.plan) and not await take_turn(self.cluster, record):
-            message = f"Another plan replaced {obj.title(plan.target_of(record.plan))} first"
-            await record.report(Phase.SUPERSEDED, "TargetChanged", message, unchanged=True)
+        if strategies.of(record.plan).takes_over and not await take_turn(self.cluster, record):
+            await record.supersede(f"Another plan replaced {obj.title(plan.target_of(record.plan))} first")
             return
         try:
             async with lease.holding(
@@ -212,6 +205,4 @@ class Supervisor:
             await record.unprotect()
 
     def _runner(self, record: Record, job: _Job) -> Runner:
-        if plan.retires(record.plan):
-            return RetirementRunner(Execution(self.context, record), job.interruptions)
-        return MigrationRunner(Run(self.context, record, job.answered), job.interruptions)
+        return strategies.of(record.plan).runner(Execution(self.context, record, job.answered), job.interruptions)

@@ -8,6 +8,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.objects import Json
 from kubemolt.detect.templates import has_template, unbridged_template
+from kubemolt.planning import ownership
 from kubemolt.planning.pauses import cause_of, end_of_wait, pause
 
 
@@ -28,6 +29,14 @@ def mask(wanted: Json, live: Json) -> Json:
     marker = {"selector": obj.selector(wanted), "podLabels": obj.pod_labels(wanted), "nonce": secrets.token_hex(4)}
     annotations = obj.annotations(wanted) | {names.MARKER: json.dumps(marker)}
     return obj.with_metadata(with_old_selector(wanted, live), annotations=annotations)
+
+
+def as_preview(masked: Json, manager: str) -> Json:
+    """Argo CD's diff drops what its manager does not own, and without the marker the old selector looks wanted."""
+    own = [each for each in ownership.of(masked) if each.get("manager") == manager and not each.get("subresource")]
+    claim: Json = {"f:metadata": {"f:annotations": {f"f:{names.MARKER}": {}}}}
+    claims = [each | {"fieldsV1": claim} for each in own]
+    return obj.with_metadata(masked, managedFields=ownership.union(obj.claims(masked), claims))
 
 
 def unmask(masked: Json) -> Json | None:

@@ -39,8 +39,13 @@ def retires_by_itself(plan: Json, target: str, grace: timedelta) -> str:
     )
 
 
+def in_place(workload: Json) -> str:
+    # Flux with `force` deletes an object whose error says that something "is immutable".
+    return f"spec.selector of {obj.title(workload)} cannot be changed in place"
+
+
 def immutable(migration: Migration) -> str:
-    return f"spec.selector of {obj.title(migration.snapshot.target)} is immutable ({migration.change})"
+    return f"{in_place(migration.snapshot.target)} ({migration.change})"
 
 
 def change(migration: Migration) -> str:

@@ -14,6 +14,13 @@ def selector_owners(service: Json) -> list[Json]:
     return ownership.only(ownership.of(service), ownership.SELECTOR)
 
 
+def owned_as(hold: Hold, update: Json) -> Hold:
+    """An apply that only renews its time leaves the hold alone, or a GitOps tool would see a difference for ever."""
+    owners = selector_owners(update) or hold.owners
+    old, new = ([obj.without(entry, "time") for entry in entries] for entries in (hold.owners, owners))
+    return hold if old == new else hold.model_copy(update={"owners": owners})
+
+
 def translate(selector: Labels, move: Move) -> Labels:
     """A key keeps its place with its new value, or gives it to the new keys that took its value."""
     added = obj.without(move.after, *move.before)

@@ -6,14 +6,14 @@ from datetime import timedelta
 import aiohttp
 import kopf
 
-from kubemolt import kinds
 from kubemolt.api import objects as obj
+from kubemolt.api.resources import CSVS, ROLLOUTS
 from kubemolt.cluster.client import Cluster
 
 # Kopf keeps what it is given, so it is sent back for a fresh token well before one can expire.
 LIFETIME = timedelta(minutes=5)
 RETRY_SECONDS = 5
-_OPTIONAL = tuple(kind.resource.path() for kind in kinds.ALL if kind.resource.is_optional)
+_OPTIONAL = (ROLLOUTS.path(), CSVS.path())
 
 
 async def _until_served(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

@@ -7,6 +7,7 @@ from kubemolt.api.plan import PRESUMED_TOUCHES
 from kubemolt.api.resources import (
     AUTOSCALERS,
     BUDGETS,
+    CRDS,
     MUTATING_WEBHOOKS,
     PLANS,
     PODS,
@@ -17,6 +18,7 @@ from kubemolt.api.resources import (
     SERVICES,
     Resource,
 )
+from kubemolt.deployers import helm
 from kubemolt.runtime.webhooks import BY_KUBEMOLT, annotation, has_label, rule
 
 
@@ -119,6 +121,24 @@ def _bridges() -> list[Json]:
     )
 
 
+def _crd_guard() -> list[Json]:
+    def others_are_in(first: str, second: str) -> str:
+        kept = f"{second}.metadata.?annotations[?key] == {first}.metadata.?annotations[?key]"
+        return f"{first}.metadata.?annotations.orValue({{}}).all(key, key == '{helm.RESOURCE_POLICY}' || {kept})"
+
+    fields = ("generation", "labels", "finalizers", "ownerReferences")
+    same = [f"object.metadata.?{field} == oldObject.metadata.?{field}" for field in fields]
+    return _policy(
+        f"{names.NAME}-crds",
+        [rule(CRDS, "UPDATE")],
+        f"request.userInfo.username == 'system:serviceaccount:{names.NAME}:{names.NAME}'",
+        (
+            " && ".join([*same, others_are_in("object", "oldObject"), others_are_in("oldObject", "object")]),
+            f"kubemolt may change nothing in a CRD but the annotation {helm.RESOURCE_POLICY}",
+        ),
+    )
+
+
 def _plan_rights() -> list[Json]:
     validations = []
     for target in (*(kind.resource for kind in kinds.ALL), REPLICA_SETS):
@@ -169,6 +189,7 @@ def all_policies() -> list[Json]:
     return [
         *_plan_rights(),
         *_plan_status(),
+        *_crd_guard(),
         *_bridges(),
         *_steering(),
         *_fences(),

@@ -32,6 +32,10 @@ def _rules() -> list[Json]:
         _allow(resources.PODS, "create", subresource="eviction"),
         _allow(resources.PODS, "create"),
         _allow(resources.DESTINATION_RULES, "list"),
+        _allow(resources.SECRETS, "watch"),
+        _allow(resources.CSVS, "list", "watch"),
+        # A policy keeps this to one annotation.
+        _allow(resources.CRDS, "patch"),
         *(_allow(each, "update") for each in (resources.BUDGETS, resources.AUTOSCALERS)),
         *(_allow(each, *_READ) for each in (resources.NAMESPACES, resources.ENDPOINT_SLICES, resources.CRDS)),
         *(_allow(each, "list") for each in (resources.DAEMON_SETS, resources.REPLICATION_CONTROLLERS)),

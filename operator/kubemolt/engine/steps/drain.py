@@ -3,16 +3,15 @@
 from kubemolt.api import objects as obj
 from kubemolt.api import selectors
 from kubemolt.api.objects import Json
-from kubemolt.api.plan import Phase
 from kubemolt.api.resources import PODS
 from kubemolt.cluster.view import View, until
 from kubemolt.detect.revisions import is_closed
 from kubemolt.detect.templates import has_template
 from kubemolt.engine import pods, replica_sets, survey
 from kubemolt.engine.context import together
+from kubemolt.engine.rollout import await_rollout
 from kubemolt.engine.run import Run
 from kubemolt.kinds.kind import available
-from kubemolt.planning import messages
 
 
 async def stop_old_pods(run: Run) -> None:
@@ -38,18 +37,7 @@ async def drain(run: Run) -> None:
     def is_done(now: Json) -> bool:
         # Undoing asks for no more available pods than there were.
         is_restored = migration.undoing and kind.is_replaced(now) and available(now) >= run.snapshot.available
-        return kind.is_rolled_out(now) or is_restored
+        is_somebody_elses = not migration.revisions.lingering and not has_template(now, migration.template)
+        return kind.is_rolled_out(now) or is_restored or is_somebody_elses
 
-    def has_news(now: Json) -> bool:
-        return is_done(now) or kind.hindrance(now) != reported or obj.template(now) != obj.template(live)
-
-    live, reported = await run.target(), ""
-    while not is_done(live):
-        if not migration.revisions.lingering and not has_template(live, migration.template):
-            return  # The rollout that is under way is somebody else's.
-        if kind.hindrance(live) != reported:
-            if reported := kind.hindrance(live):
-                await run.stall(reported, messages.rollout_waiting(live, paused=reported == "Paused"))
-            else:
-                await run.record.report(Phase.RUNNING, "Drain", f"{obj.title(live)} is rolling out")
-        live = await run.wait_on(live, has_news)
+    await await_rollout(run, await run.target(), is_done)

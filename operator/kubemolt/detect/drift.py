@@ -1,0 +1,159 @@
+"""A workload whose selector is not the one that its deployer's record asks for.
+
+A Helm release is a Secret, and the right to write Secrets is no right over workloads. So a drift has doubts unless
+live objects, which that right does not reach, ask for the same labels on the same pods.
+"""
+
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter, ValidationError
+
+from kubemolt import kinds
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json, Labels
+from kubemolt.api.plan import Selector
+from kubemolt.deployers import helm, olm
+from kubemolt.detect.change import Change
+from kubemolt.detect.inventory import Inventory
+from kubemolt.detect.templates import contains, unbridged_template
+
+_LABELS = TypeAdapter(Labels)
+
+
+@dataclass(frozen=True)
+class Drift:
+    origin: str
+    record: Json
+    """The Secret or the ClusterServiceVersion."""
+    live: Json
+    change: Change
+    description: str
+    remedy: str
+    doubts: list[str]
+    """Why it is not migrated without approval."""
+    notes: list[str] = field(default_factory=list)
+    is_stuck: bool = True
+    """False while its deployer has yet to try."""
+
+
+def wanted(live: Json, manifest: Json | None) -> tuple[Json, Labels] | None:
+    """The manifest's selector and pod labels, if they are valid and the selector is not the live one."""
+    if obj.is_ignored(live) or obj.is_deleting(live) or kinds.of(live).lender(live):
+        return None
+    try:
+        read = Selector.model_validate(obj.dig(manifest, "spec", "selector")).to_json()
+        labels = _LABELS.validate_python(obj.dig(manifest, "spec", "template", "metadata", "labels"))
+    except ValidationError:
+        return None
+    selector = {key: value for key, value in read.items() if value}
+    is_valid = selector and selectors.is_valid(labels) and selectors.matches(selector, labels)
+    is_same = selectors.describe(selector) == selectors.describe(obj.selector(live))
+    return (selector, labels) if is_valid and not is_same else None
+
+
+def _change(live: Json, selector: Json, declared: Labels, services: list[Json]) -> Change:
+    """Of the record's pod labels, only those that the selector and these Services ask for."""
+    template = unbridged_template(live)
+    asked = selectors.keys(selector).union(*map(selectors.of_service, services))
+    dropped = (selectors.keys(obj.selector(live)) | asked) - declared.keys()
+    labels = obj.without(obj.labels(template), *dropped) | {key: declared[key] for key in asked & declared.keys()}
+    return Change.of(live, selector, obj.with_metadata(template, labels=labels))
+
+
+def of_operator(live: Json, versions: list[Json]) -> Drift | None:
+    version = olm.successor_of(live, versions)
+    if version is None or (asked := wanted(live, olm.manifest_of(live, version))) is None:
+        return None
+    change = _change(live, *asked, [])
+    return Drift(
+        origin=names.OLM,
+        record=obj.identity(version),
+        live=live,
+        change=change,
+        description=f"{obj.title(version)} cannot replace {olm.owner_of(live)}: it changes the selector of "
+        f"{obj.title(live)} ({change}), which Kubernetes refuses",
+        remedy="OLM then completes the replacement",
+        # OLM retries by itself, and that update is healed with its own rights.
+        doubts=["OLM's own update has not come, or something else refuses it"],
+        is_stuck=olm.has_failed(version),
+    )
+
+
+def of_release(live: Json, revision: helm.Revision, before: helm.Revision | None, around: Inventory) -> Drift | None:
+    manifest = revision.manifest_of(live)
+    if not helm.is_over(revision.secret) or (asked := wanted(live, manifest)) is None:
+        return None
+    selector, declared = asked
+    emptied = [
+        service
+        for service in around.services
+        if _asks_for(service, declared, revision) and _is_empty(service, around) and _served(service, live, before)
+    ]
+    if revision.status == helm.DEPLOYED and not emptied:
+        return None  # Somebody has changed it since, and the next upgrade is healed like any other.
+    change = _change(live, selector, declared, emptied)
+    verb = "failed" if revision.status == helm.FAILED else "is not in effect"
+    outage = f", and {' and '.join(map(obj.title, emptied))} has no pods" if emptied else ""
+    is_outdated = not contains(obj.pod_spec(live), obj.dig(manifest, "spec", "template", "spec"))
+    return Drift(
+        origin=names.HELM,
+        record=revision.secret,
+        live=live,
+        change=change,
+        description=f"The upgrade to {revision} {verb}: it changes the selector of {obj.title(live)} ({change}), "
+        f"which Kubernetes refuses{outage}",
+        remedy="Then run helm upgrade again, or helm rollback",
+        doubts=_doubts(live, change, emptied, around),
+        notes=["the pods run their old spec under the new labels until Helm is run again"] if is_outdated else [],
+    )
+
+
+def _asks_for(service: Json, labels: Labels, revision: helm.Revision) -> bool:
+    """Whether Helm got as far as giving this Service the revision's selector."""
+    selector = selectors.of_service(service)
+    return obj.dig(revision.manifest_of(service), "spec", "selector") == selector and selectors.selects(
+        selector, labels
+    )
+
+
+def _is_empty(service: Json, around: Inventory) -> bool:
+    labelled = [*map(obj.labels, filter(obj.is_active, around.pods)), *map(obj.pod_labels, around.workloads)]
+    return not any(selectors.selects(selectors.of_service(service), labels) for labels in labelled)
+
+
+def _served(service: Json, live: Json, before: helm.Revision | None) -> bool:
+    """A Service that is new, such as a canary's, has lost nothing."""
+    selector = obj.dig(before and before.manifest_of(service), "spec", "selector")
+    return isinstance(selector, dict) and selectors.selects(selector, obj.pod_labels(live))
+
+
+def _likeness(service: Json, workload: Json) -> tuple[bool, int, int]:
+    ports = [port for each in obj.pod_spec(workload).get("containers", []) for port in each.get("ports", [])]
+    offered = {port.get(key) for port in ports for key in ("name", "containerPort")}
+    targets = {port["targetPort"] for port in service["spec"].get("ports", [])}
+    words = {obj.name(workload), *obj.pod_labels(workload).values()}
+    shared = words & set(selectors.of_service(service).values())
+    return obj.name(service) == obj.name(workload), len(targets & offered), len(shared)
+
+
+def _doubts(live: Json, change: Change, emptied: list[Json], around: Inventory) -> list[str]:
+    if not emptied:
+        return ["only the release's Secret asks for this, and no Service has lost its pods"]
+    found, old_labels = [], obj.labels(change.old_template)
+    asked = {label for service in emptied for label in selectors.of_service(service).items()}
+    if unasked := dict(change.labels.items() - old_labels.items() - asked):
+        found.append(f"only the release's Secret asks for {selectors.as_query(unasked)}")
+    if change.selector.get("matchExpressions") not in (None, change.old_selector.get("matchExpressions")):
+        found.append("only the release's Secret asks for the selector's expressions")
+    siblings = [each for each in around.workloads if helm.release_of(each) == helm.release_of(live)]
+    rivals = [each for each in siblings if obj.uid(each) != obj.uid(live)]
+    for service in around.services:
+        selector = selectors.of_service(service)
+        if service in emptied:
+            alike = [each for each in rivals if _likeness(service, each) >= _likeness(service, live)]
+            found += [f"{obj.title(service)} might as well be meant for {obj.title(each)}" for each in alike[:1]]
+        elif selectors.selects(selector, change.labels) and not selectors.selects(selector, old_labels):
+            is_foreign = helm.release_of(service) != helm.release_of(live) or not _is_empty(service, around)
+            found += [f"the pods would join {obj.title(service)}"] if is_foreign else []
+    return found

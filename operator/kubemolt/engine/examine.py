@@ -1,0 +1,51 @@
+"""Compares a workload with its deployer's record."""
+
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import CSVS
+from kubemolt.cluster.errors import ApiError
+from kubemolt.deployers import helm, olm
+from kubemolt.detect import drift, leftovers
+from kubemolt.detect.drift import Drift
+from kubemolt.detect.leftovers import Leftover
+from kubemolt.engine.context import Context, together
+from kubemolt.planning import removal
+
+
+async def history_of(context: Context, live: Json) -> list[Json]:
+    return await context.releases.history(obj.namespace(live), helm.release_of(live))
+
+
+async def drift_of(context: Context, live: Json, history: list[Json]) -> Drift | None:
+    if olm.owner_of(live):
+        return drift.of_operator(live, await context.cluster.find(CSVS, obj.namespace(live), olm.ORIGINALS))
+    revision = await context.releases.read(history[0]) if history and helm.is_over(history[0]) else None
+    if revision is None or drift.wanted(live, revision.manifest_of(live)) is None:
+        return None
+    before = await context.releases.read(helm.previous(history))
+    return drift.of_release(live, revision, before, await context.inventories.read(obj.namespace(live)))
+
+
+async def leftovers_of(context: Context, live: Json, history: list[Json]) -> list[Leftover]:
+    if obj.is_ignored(live) or obj.is_deleting(live) or not leftovers.scheduling(live):
+        return []
+    found = await _in_release(context, live, history) if helm.release_of(live) else leftovers.of_apply(live)
+    if not found:
+        return []
+    wanted = leftovers.without(leftovers.scheduling(live), (each.path for each in found))
+    try:
+        admitted = leftovers.scheduling(await context.cluster.try_update(removal.scheduled(live, wanted)))
+    except ApiError as error:
+        if error.is_transient or error.is_conflict:
+            raise
+        return []  # Admission control requires them.
+    # What a mutating webhook puts back is no leftover.
+    return [each for each in found if not leftovers.has(admitted, each)]
+
+
+async def _in_release(context: Context, live: Json, history: list[Json]) -> list[Leftover]:
+    deployed = await context.releases.read(history[0]) if history and helm.status(history[0]) == helm.DEPLOYED else None
+    if deployed is None or not leftovers.of_release(live, deployed, []):
+        return []
+    failed = await together(context.releases.read(each) for each in history if helm.status(each) == helm.FAILED)
+    return leftovers.of_release(live, deployed, list(filter(None, failed)))
