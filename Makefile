@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Each has a control plane of its own.
+WORKERS ?= 2
 BIN := .venv/bin
 
 .PHONY: demo test test-faults lint manifests
@@ -7,7 +9,7 @@ demo: .venv/installed
 	@$(BIN)/kubemolt demo
 
 test: .venv/installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
 
 test-faults: .venv/installed
 	KUBEMOLT_FAULTS=all $(BIN)/pytest tests/cluster/test_faults.py $(ARGS)

@@ -15,13 +15,13 @@ from kubemolt.sandbox.observer import observing
 _numbers = itertools.count()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def sandbox():
     with control_plane.running(binaries.fetch()) as running:
         yield running
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def observer(sandbox):
     with observing(sandbox.kubeconfig) as running:
         yield running
@@ -35,7 +35,7 @@ def _create(sandbox, observer, name, mode):
     return namespace
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def operator(sandbox, observer):
     home = _create(sandbox, observer, names.NAME, names.AUTO)
     home.apply(service(OLD, name="probe"))
@@ -44,7 +44,7 @@ def operator(sandbox, observer):
     return running
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def _argo(operator):
     return Argo(operator.admin)
 
@@ -81,6 +81,12 @@ def new_namespace(sandbox, observer, operator):
     yield create
     for namespace in made:
         invariants.close(namespace)
+
+
+@pytest.fixture
+def plain(new_namespace):
+    """A namespace that has not opted in."""
+    return new_namespace(mode=None)
 
 
 @pytest.fixture

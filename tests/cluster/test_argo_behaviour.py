@@ -10,8 +10,8 @@ from kubemolt.api import objects as obj
 
 
 @pytest.fixture
-def plain(new_namespace, argo):
-    return new_namespace(mode=None)
+def plain(plain, argo):
+    return plain
 
 
 def test_from_1_9_the_selector_is_immutable(plain, argo):

@@ -1,9 +1,11 @@
+from kubemolt.api.resources import CRDS
 from kubemolt.sandbox import kubelet
 
 OLD = {"app": "web"}
 NEW = {"app.kubernetes.io/name": "web"}
 V1 = {"app": "web", "version": "v1"}
 V2 = {"app": "web", "version": "v2"}
+ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 NO_UNAVAILABLE = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
 
 
@@ -59,6 +61,11 @@ def retire_plan(replica_set, **spec):
     return migration_plan({}, name="by-hand") | {"spec": {"target": target, "strategy": "Retire"} | spec}
 
 
+def removal_plan(*paths, name="by-hand", **spec):
+    plan = migration_plan({}, name=name)
+    return plan | {"spec": {"target": plan["spec"]["target"], "strategy": "Remove", "remove": paths} | spec}
+
+
 def replica_set(labels):
     manifest = deployment(labels, name="by-hand", meta={"labels": labels})
     del manifest["spec"]["strategy"]
@@ -77,6 +84,20 @@ def destination_rule(labels, host="web"):
         "kind": "DestinationRule",
         "metadata": {"name": "web"},
         "spec": spec,
+    }
+
+
+def definition(resource, spec=ANYTHING, subresources=None):
+    schema = {"type": "object", "properties": {"spec": spec, "status": ANYTHING}}
+    version = {"name": resource.version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    return CRDS.type_meta | {
+        "metadata": {"name": f"{resource.plural}.{resource.group}"},
+        "spec": {
+            "group": resource.group,
+            "scope": "Namespaced",
+            "names": {"kind": resource.kind, "plural": resource.plural},
+            "versions": [version | {"subresources": subresources or {}}],
+        },
     }
 
 

@@ -1,8 +1,13 @@
 """A namespace of the sandbox, driven with the real kubectl and Helm."""
 
 import json
+import os
+import re
+import shlex
 import subprocess
+import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 from harness.trace import Trace
 from harness.waiting import eventually
@@ -15,9 +20,9 @@ def as_documents(objects):
     return "\n".join(map(json.dumps, objects))
 
 
-async def _opt_out(cluster, namespace):
+async def _label(cluster, namespace, mode):
     async with missing_is_fine():
-        await cluster.patch(namespace, {"metadata": {"labels": {names.MODE: None}}})
+        await cluster.patch(namespace, {"metadata": {"labels": {names.MODE: mode}}})
 
 
 class Namespace:
@@ -40,7 +45,10 @@ class Namespace:
         )
 
     def apply(self, *objects, flags=(), ok=True):
-        return self.kubectl("apply", *flags, objects=objects, ok=ok)
+        # Parsing the API's schema is most of kubectl's time. Only plans are written wrongly on purpose.
+        is_checked = any(each["kind"] == "MigrationPlan" for each in objects)
+        quick = () if is_checked else ("--validate=false", "--openapi-patch=false")
+        return self.kubectl("apply", *quick, *flags, objects=objects, ok=ok)
 
     def patch(self, kind, name, changes, *flags, ok=True):
         return self.kubectl("patch", kind, name, "--type=merge", "-p", json.dumps(changes), *flags, ok=ok)
@@ -48,12 +56,36 @@ class Namespace:
     def helm(self, major, *arguments, ok=True):
         return self.run(getattr(self.sandbox.binaries, f"helm{major}"), "-n", self.name, *arguments, ok=ok)
 
-    def release(self, major, *objects, flags=(), ok=True):
+    def release(self, major, *objects, crds=(), name="shop", flags=(), ok=True):
         chart = self.sandbox.folder / "charts" / self.name
-        (chart / "templates").mkdir(parents=True, exist_ok=True)
+        for folder, content in (("templates", objects), ("crds", crds)):
+            (chart / folder).mkdir(parents=True, exist_ok=True)
+            (chart / folder / "all.yaml").unlink(missing_ok=True)
+            if content:
+                (chart / folder / "all.yaml").write_text("\n---\n".join(map(json.dumps, content)))
         (chart / "Chart.yaml").write_text("apiVersion: v2\nname: shop\nversion: 1.0.0\n")
-        (chart / "templates" / "all.yaml").write_text("\n---\n".join(map(json.dumps, objects)))
-        return self.helm(major, "upgrade", "--install", "shop", chart, *flags, ok=ok)
+        return self.helm(major, "upgrade", "--install", name, chart, *flags, ok=ok)
+
+    def run_suggested(self, message, *, helm=3):
+        """Run the command that a message ends with, as a user would paste it."""
+        programs = (getattr(self.sandbox.binaries, f"helm{helm}"), self.sandbox.binaries.kubectl, Path(sys.executable))
+        path = os.pathsep.join(str(each.parent) for each in programs)
+        command = re.split(r": (?=kubectl |helm |kubemolt )", message)[-1]
+        return self.run("bash", "-o", "pipefail", "-c", f"PATH={shlex.quote(path)}:$PATH; {command}")
+
+    def events(self, reason):
+        return [each for each in self.find("Event") if each.get("reason") == reason]
+
+    def reports(self, reason):
+        """Wait for the one Event with this reason, and return its message."""
+        [event] = eventually(lambda: self.events(reason))
+        return event["message"]
+
+    def endpoints(self, service="web"):
+        slices = [
+            each for each in self.find("EndpointSlice") if obj.labels(each)["kubernetes.io/service-name"] == service
+        ]
+        return sum(endpoint["conditions"]["ready"] for each in slices for endpoint in each["endpoints"] or [])
 
     def call(self, method, *arguments, **options):
         return self.observer.call(getattr(self.observer.cluster, method)(*arguments, **options))
@@ -67,9 +99,12 @@ class Namespace:
     def workloads(self):
         return self.find("Deployment") + self.find("Rollout")
 
-    def opt_out(self):
+    def opt_in(self, mode=names.AUTO):
         if live := self.call("get", resources.NAMESPACES, "", self.name):
-            self.observer.call(_opt_out(self.observer.cluster, live))
+            self.observer.call(_label(self.observer.cluster, live, mode))
+
+    def opt_out(self):
+        self.opt_in(None)
 
     def pods(self):
         return [pod for pod in self.find("Pod") if obj.is_active(pod)]

@@ -25,16 +25,16 @@ class Binaries:
 
 def fetch() -> Binaries:
     version = os.environ.get("KUBEMOLT_SANDBOX_KUBERNETES", DEFAULT_KUBERNETES)
-    kubernetes = _install(f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd=3.4.16")
+    kubernetes = install(f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd=3.4.16")
     return Binaries(
         control_plane=kubernetes,
         kubectl=kubernetes / "kubectl",
-        helm3=_install("kubernetes-helm=3.19.0") / "helm",
-        helm4=_install("kubernetes-helm=4.2.0") / "helm",
+        helm3=install("kubernetes-helm=3.19.0") / "helm",
+        helm4=install("kubernetes-helm=4.2.0") / "helm",
     )
 
 
-def _install(*specs: str) -> Path:
+def install(*specs: str) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kubemolt"
     cache.mkdir(parents=True, exist_ok=True)
     prefix = cache / specs[0].replace("=", "-")

@@ -5,6 +5,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness.manifests import ANYTHING, definition
 from harness.waiting import eventually
 from kubemolt.api import resources
 from kubemolt.sandbox.control_plane import free_ports
@@ -12,30 +13,15 @@ from kubemolt.sandbox.control_plane import free_ports
 CONTROLLER = os.environ.get("KUBEMOLT_ROLLOUTS_CONTROLLER")
 CRDS = os.environ.get("KUBEMOLT_ROLLOUTS_CRDS")
 CRD = "rollouts.argoproj.io"
-_ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-
-
-def _definition(resource, spec=_ANYTHING, subresources=None):
-    schema = {"type": "object", "properties": {"spec": spec, "status": _ANYTHING}}
-    version = {"name": resource.version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
-    return resources.CRDS.type_meta | {
-        "metadata": {"name": f"{resource.plural}.{resource.group}"},
-        "spec": {
-            "group": resource.group,
-            "scope": "Namespaced",
-            "names": {"kind": resource.kind, "plural": resource.plural},
-            "versions": [version | {"subresources": subresources or {}}],
-        },
-    }
 
 
 def _stand_in_definitions(*, is_immutable):
     labels = {"matchLabels": {"type": "object", "additionalProperties": {"type": "string"}}}
     rules = [{"rule": "self == oldSelf", "message": ".spec.selector is immutable"}] * is_immutable
     selector = {"type": "object", "properties": labels, "x-kubernetes-map-type": "atomic"}
-    spec = _ANYTHING | {"properties": {"selector": selector | {"x-kubernetes-validations": rules}}}
+    spec = ANYTHING | {"properties": {"selector": selector | {"x-kubernetes-validations": rules}}}
     scale = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
-    return _definition(resources.ROLLOUTS, spec, {"status": {}, "scale": scale}), _definition(resources.ANALYSIS_RUNS)
+    return definition(resources.ROLLOUTS, spec, {"status": {}, "scale": scale}), definition(resources.ANALYSIS_RUNS)
 
 
 class Argo:
@@ -49,7 +35,7 @@ class Argo:
             self._admin.kubectl("apply", "--server-side", *files)
         else:
             self._admin.apply(*_stand_in_definitions(is_immutable=True))
-        self._admin.apply(_definition(resources.DESTINATION_RULES))
+        self._admin.apply(definition(resources.DESTINATION_RULES))
         self._admin.kubectl("wait", "--for=condition=Established", "crd", "--all")
         # Its garbage collector would take up to 30 s to learn of the new kinds.
         self._sandbox.kill("controller-manager")
