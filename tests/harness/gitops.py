@@ -39,6 +39,10 @@ class Flux(Tool):
         super().__init__(ns)
         ns.apply(definition(_KUSTOMIZATIONS))
         ns.kubectl("wait", "--for=condition=Established", f"crd/{_KUSTOMIZATIONS.plural}.{_KUSTOMIZATIONS.group}")
+        spec = {"targetNamespace": ns.name, "sourceRef": {"kind": "GitRepository", "name": "shop"}}
+        ns.call(
+            "create", _KUSTOMIZATIONS.type_meta | {"metadata": {"name": "shop", "namespace": ns.name}, "spec": spec}
+        )
 
     def apply(self, manifest):
         marks = {"kustomize.toolkit.fluxcd.io/name": "shop", "kustomize.toolkit.fluxcd.io/namespace": self.ns.name}
@@ -46,12 +50,9 @@ class Flux(Tool):
 
     def diff(self, manifests):
         folder = self.ns.sandbox.folder / "flux" / self.ns.name
-        (folder / "app").mkdir(parents=True, exist_ok=True)
-        (folder / "app" / "all.yaml").write_text("\n---\n".join(map(json.dumps, manifests)))
-        spec = {"targetNamespace": self.ns.name, "sourceRef": {"kind": "GitRepository", "name": "shop"}}
-        metadata = {"name": "shop", "namespace": self.ns.name}
-        (folder / "shop.yaml").write_text(json.dumps(_KUSTOMIZATIONS.type_meta | {"metadata": metadata, "spec": spec}))
-        options = (f"--path={folder / 'app'}", f"--kustomization-file={folder / 'shop.yaml'}", "--progress-bar=false")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "all.yaml").write_text("\n---\n".join(map(json.dumps, manifests)))
+        options = (f"--path={folder}", "--progress-bar=false")
         flux = binaries.install("flux=2.8.8") / "flux"
         return self.ns.run(flux, "-n", self.ns.name, "diff", "kustomization", "shop", *options, ok=None)
 
