@@ -44,7 +44,7 @@ def assert_replaced(ns, trace):
     assert ns.images() == ["web:2"] * 3
     assert trace.fewest_endpoints() == 3
     ns.assert_tidy()
-    assert olm.phases(ns) == {"shop.v2": "Succeeded"}
+    eventually(lambda: olm.phases(ns) == {"shop.v2": "Succeeded"})
 
 
 @pytest.mark.parametrize("is_stuck", [False, True], ids=["fresh", "already-stuck"])
