@@ -68,9 +68,10 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
         stops_pods_first=kind.stops_pods_first(wanted),
     )
     change = Wanted(obj.selector(wanted), _fields(wanted))
-    proposal = await propose(cluster, live, change, request, awaits_request=mode == names.AUTO)
+    is_granted = any(_has_approval(each, _plan_name(live, wanted)) for each in plans)
+    proposal = await propose(cluster, live, change, request, awaits_request=is_granted or mode == names.AUTO)
     await _require(cluster, update, proposal.rights)
-    approved = mode == names.AUTO and not proposal.assessment.concerns and not proposal.obstacles
+    approved = (is_granted or (mode == names.AUTO and not proposal.assessment.concerns)) and not proposal.obstacles
     if update.dry_run or not proposal.encoded:
         _preview(update, proposal, approved=approved)
         return
@@ -91,6 +92,10 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
         if not answered.done():
             answered.set_result(False)
     update.warnings.extend([messages.migrated(record.plan, proposal.migration), *_side_effects(proposal)])
+
+
+def _has_approval(stored: Json, name: str) -> bool:
+    return obj.name(stored) == name and plan.phase_of(stored) in plan.WAITING and plan.spec_of(stored).approved
 
 
 def _fields(wanted: Json) -> Json:

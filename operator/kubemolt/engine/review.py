@@ -1,5 +1,7 @@
 """Previews a migration that waits, and starts it once it is approved."""
 
+import asyncio
+
 from kubemolt import kinds
 from kubemolt.api import objects as obj
 from kubemolt.api import plan, selectors
@@ -8,6 +10,7 @@ from kubemolt.api.plan import Phase
 from kubemolt.api.snapshot import Snapshot
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
+from kubemolt.deployers import olm
 from kubemolt.detect.change import labels_following, revision_of
 from kubemolt.engine.approval import APPROVE_AGAIN, Blocked, require_covered, require_startable, require_target
 from kubemolt.engine.context import Context
@@ -15,6 +18,8 @@ from kubemolt.engine.proposal import Wanted, propose, store
 from kubemolt.engine.record import Record
 from kubemolt.planning import masking
 from kubemolt.planning.migration import as_declared
+
+OLM_RETRY_SECONDS = 3
 
 
 async def review(context: Context, record: Record) -> None:
@@ -33,6 +38,9 @@ async def review(context: Context, record: Record) -> None:
             return
         raise Blocked("TargetChanged", f"{message}. {APPROVE_AGAIN}")
     live = require_target(target, live)
+    if request and spec.approved and olm.owner_of(live):
+        # Its retry starts the plan. Without the new owner, OLM would put the old annotations back and roll twice.
+        await asyncio.sleep(OLM_RETRY_SECONDS)
     if not obj.selector(live):
         lender = kinds.of(live).lender(live)
         raise Blocked("Borrowed", f"{obj.title(live)} has the selector of Deployment {lender}: write a plan for that")
