@@ -57,7 +57,8 @@ spec:
                 description: The plan runs only when this is true.
                 type: boolean
               fields:
-                description: Other fields of the workload's spec, such as template or strategy. Each replaces that field whole.
+                description: Other fields of the workload's spec, such as template or serviceName. Each replaces that field
+                  whole.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               newName:
@@ -145,12 +146,18 @@ spec:
                     enum:
                     - apps/v1
                     - argoproj.io/v1alpha1
+                    - batch/v1
+                    - v1
                     type: string
                   kind:
                     description: The workload's kind. A ReplicaSet that no longer exists stands for the pods that it left.
                     enum:
                     - Deployment
                     - Rollout
+                    - StatefulSet
+                    - DaemonSet
+                    - Job
+                    - Service
                     - ReplicaSet
                     type: string
                   name:
@@ -178,8 +185,16 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .target.apiVersion
-              message: is argoproj.io/v1alpha1 for a Rollout, and apps/v1 for other kinds
-              rule: (self.target.kind == 'Rollout') == (self.target.apiVersion == 'argoproj.io/v1alpha1')
+              message: is argoproj.io/v1alpha1 for a Rollout, batch/v1 for a Job, v1 for a Service, and apps/v1 for other
+                kinds
+              rule: 'self.target.apiVersion == {''Deployment'': ''apps/v1'', ''Rollout'': ''argoproj.io/v1alpha1'', ''StatefulSet'':
+                ''apps/v1'', ''DaemonSet'': ''apps/v1'', ''Job'': ''batch/v1'', ''Service'': ''v1'', ''ReplicaSet'': ''apps/v1''}[self.target.kind]'
+            - fieldPath: .strategy
+              message: 'Rename and pods: Replace apply only to a Deployment or a Rollout'
+              rule: self.target.kind in ['Deployment', 'Rollout'] || !(self.strategy == 'Rename') && self.pods == 'Keep'
+            - fieldPath: .target.kind
+              message: a Job or a Service is changed through fields alone
+              rule: '!(self.target.kind in [''Job'', ''Service'']) || !has(self.selector) && !(self.strategy == ''Remove'')'
             - fieldPath: .newName
               message: is needed by the strategy Rename, and only by that
               rule: (self.strategy == 'Rename') == has(self.newName)
@@ -197,8 +212,8 @@ spec:
               message: is needed by the strategy Remove, and only by that
               rule: (self.strategy == 'Remove') == has(self.remove)
             - fieldPath: .selector
-              message: is needed by the strategy Recreate
-              rule: self.strategy != 'Recreate' || has(self.selector)
+              message: is needed by the strategy Recreate, unless fields changes another immutable field
+              rule: self.strategy != 'Recreate' || has(self.selector) || has(self.fields)
             - fieldPath: .selector
               message: must not be empty
               rule: '!has(self.selector) || has(self.selector.matchLabels) && size(self.selector.matchLabels) > 0 || has(self.selector.matchExpressions)
@@ -245,7 +260,7 @@ spec:
             description: The preview, the progress and the snapshot. Only kubemolt writes it.
             properties:
               change:
-                description: The old and the new selector.
+                description: What changes, such as the old and the new selector.
                 type: string
               conditions:
                 description: Ready, and Reconciling or Stalled while they hold.
@@ -376,14 +391,19 @@ spec:
                       - Freeze
                       - BridgeServices
                       - MovePods
+                      - RelabelPods
+                      - RemovePods
                       - Replace
                       - AwaitUpdate
                       - MoveRollouts
                       - StopOldPods
+                      - ExpandClaims
+                      - OutdatePods
                       - Drain
                       - ShiftReplicas
                       - RetireSource
                       - Tidy
+                      - AwaitClaims
                       - AwaitServices
                       - ScaleDown
                       - Delete
@@ -426,14 +446,19 @@ spec:
                       - Freeze
                       - BridgeServices
                       - MovePods
+                      - RelabelPods
+                      - RemovePods
                       - Replace
                       - AwaitUpdate
                       - MoveRollouts
                       - StopOldPods
+                      - ExpandClaims
+                      - OutdatePods
                       - Drain
                       - ShiftReplicas
                       - RetireSource
                       - Tidy
+                      - AwaitClaims
                       - AwaitServices
                       - ScaleDown
                       - Delete

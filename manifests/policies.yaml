@@ -34,6 +34,30 @@ spec:
   - expression: object.spec.target.kind != 'Rollout' || authorizer.group('argoproj.io').resource('rollouts').namespace(request.namespace).check('create').allowed()
     message: Writing a MigrationPlan needs the right to create its Rollout
     reason: Forbidden
+  - expression: object.spec.target.kind != 'StatefulSet' || authorizer.group('apps').resource('statefulsets').namespace(request.namespace).name(object.spec.target.name).check('delete').allowed()
+    message: Writing a MigrationPlan needs the right to delete its StatefulSet
+    reason: Forbidden
+  - expression: object.spec.target.kind != 'StatefulSet' || authorizer.group('apps').resource('statefulsets').namespace(request.namespace).check('create').allowed()
+    message: Writing a MigrationPlan needs the right to create its StatefulSet
+    reason: Forbidden
+  - expression: object.spec.target.kind != 'DaemonSet' || authorizer.group('apps').resource('daemonsets').namespace(request.namespace).name(object.spec.target.name).check('delete').allowed()
+    message: Writing a MigrationPlan needs the right to delete its DaemonSet
+    reason: Forbidden
+  - expression: object.spec.target.kind != 'DaemonSet' || authorizer.group('apps').resource('daemonsets').namespace(request.namespace).check('create').allowed()
+    message: Writing a MigrationPlan needs the right to create its DaemonSet
+    reason: Forbidden
+  - expression: object.spec.target.kind != 'Job' || authorizer.group('batch').resource('jobs').namespace(request.namespace).name(object.spec.target.name).check('delete').allowed()
+    message: Writing a MigrationPlan needs the right to delete its Job
+    reason: Forbidden
+  - expression: object.spec.target.kind != 'Job' || authorizer.group('batch').resource('jobs').namespace(request.namespace).check('create').allowed()
+    message: Writing a MigrationPlan needs the right to create its Job
+    reason: Forbidden
+  - expression: object.spec.target.kind != 'Service' || authorizer.group('').resource('services').namespace(request.namespace).name(object.spec.target.name).check('delete').allowed()
+    message: Writing a MigrationPlan needs the right to delete its Service
+    reason: Forbidden
+  - expression: object.spec.target.kind != 'Service' || authorizer.group('').resource('services').namespace(request.namespace).check('create').allowed()
+    message: Writing a MigrationPlan needs the right to create its Service
+    reason: Forbidden
   - expression: object.spec.target.kind != 'ReplicaSet' || authorizer.group('apps').resource('replicasets').namespace(request.namespace).name(object.spec.target.name).check('delete').allowed()
     message: Writing a MigrationPlan needs the right to delete its ReplicaSet
     reason: Forbidden
@@ -69,6 +93,12 @@ spec:
       in [])) || authorizer.group(''argoproj.io'').resource(''rollouts'').namespace(request.namespace).check(''patch'').allowed()'
     message: Approving this MigrationPlan needs the right to patch rollouts. A plan that has been previewed needs it only
       if it changes any
+    reason: Forbidden
+  - expression: '!(object.spec.approved || object.spec.undo) || !(object.spec.target.kind != ''PersistentVolumeClaim'' &&
+      (oldObject != null && has(oldObject.status) && has(oldObject.status.touches) ? ''persistentvolumeclaims'' in oldObject.status.touches
+      : object.spec.target.kind == ''StatefulSet'' && has(object.spec.fields))) || authorizer.group('''').resource(''persistentvolumeclaims'').namespace(request.namespace).check(''patch'').allowed()'
+    message: Approving this MigrationPlan needs the right to patch persistentvolumeclaims. A plan that has been previewed
+      needs it only if it changes any
     reason: Forbidden
   - expression: '!object.spec.approved || oldObject == null || !(object.spec.strategy == ''Retire'' && ''pods'' in oldObject.?status.?touches.orValue([]))
       || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''delete'').allowed() || authorizer.group('''').resource(''pods'').subresource(''eviction'').namespace(request.namespace).check(''create'').allowed()'
@@ -262,6 +292,61 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: kubemolt-custody
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '''kubemolt.dev/reserved'' in object.metadata.?labels.orValue({}) && !(request.?options.?fieldManager.orValue('''')
+      == ''kubemolt'')'
+    name: applies
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+      - key: kubemolt.dev/reserved
+        operator: Exists
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - pods
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - controllerrevisions
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - persistentvolumeclaims
+  validations:
+  - expression: object.metadata.?ownerReferences.orValue([]).all(owner, oldObject.metadata.?ownerReferences.orValue([]).exists(o,
+      o.uid == owner.uid))
+    message: kubemolt has reserved this object for the workload that it is migrating
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kubemolt-custody
+spec:
+  policyName: kubemolt-custody
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: kubemolt-keep-pods
 spec:
   failurePolicy: Fail
@@ -323,6 +408,38 @@ spec:
       - DELETE
       resources:
       - rollouts
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - DELETE
+      resources:
+      - statefulsets
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - DELETE
+      resources:
+      - daemonsets
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      operations:
+      - DELETE
+      resources:
+      - jobs
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      operations:
+      - DELETE
+      resources:
+      - services
   validations:
   - expression: request.userInfo.username.startsWith('system:kube-') || 'system:serviceaccounts:kube-system' in request.userInfo.groups
     message: kubemolt is replacing this workload and would not notice the deletion. Delete it again in a moment

@@ -52,6 +52,66 @@ rules:
   - patch
   - delete
 - apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - apps
+  resources:
+  - controllerrevisions
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
   - kubemolt.dev
   resources:
   - migrationplans
@@ -94,6 +154,36 @@ rules:
   verbs:
   - update
 - apiGroups:
+  - apps
+  resources:
+  - statefulsets/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - apps
+  resources:
+  - controllerrevisions/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - batch
+  resources:
+  - jobs/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - ''
+  resources:
+  - services/finalizers
+  verbs:
+  - update
+- apiGroups:
   - kubemolt.dev
   resources:
   - migrationplans/status
@@ -103,6 +193,18 @@ rules:
   - argoproj.io
   resources:
   - rollouts/status
+  verbs:
+  - patch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets/status
+  verbs:
+  - patch
+- apiGroups:
+  - batch
+  resources:
+  - jobs/status
   verbs:
   - patch
 - apiGroups:
@@ -117,7 +219,7 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - services
+  - persistentvolumeclaims
   verbs:
   - get
   - list
@@ -143,14 +245,6 @@ rules:
   - ''
   resources:
   - serviceaccounts
-  verbs:
-  - get
-  - list
-  - patch
-- apiGroups:
-  - ''
-  resources:
-  - persistentvolumeclaims
   verbs:
   - get
   - list
@@ -284,12 +378,6 @@ rules:
   - get
   - list
   - watch
-- apiGroups:
-  - apps
-  resources:
-  - daemonsets
-  verbs:
-  - list
 - apiGroups:
   - ''
   resources:

@@ -36,11 +36,11 @@ class Rig:
         self.operator_is_up = threading.Lock()
 
     def send(self, ns, scenario):
-        for each in scenario.sent:
+        for each in scenario.updates(ns):
 
             def passes(each=each):
                 with self.operator_is_up:
-                    if each["kind"] == "Service":
+                    if each["kind"] == "Service" and "clusterIP" not in each["spec"]:
                         return ns.apply(each, ok=None).returncode == 0
                 return ns.apply(each, ok=None).returncode == 0
 

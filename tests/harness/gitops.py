@@ -38,7 +38,7 @@ class Flux(Tool):
     def __init__(self, ns):
         super().__init__(ns)
         ns.apply(definition(_KUSTOMIZATIONS))
-        ns.kubectl("wait", "--for=condition=Established", f"crd/{_KUSTOMIZATIONS.plural}.{_KUSTOMIZATIONS.group}")
+        ns.serves_crds()
         spec = {"targetNamespace": ns.name, "sourceRef": {"kind": "GitRepository", "name": "shop"}}
         ns.call(
             "create", _KUSTOMIZATIONS.type_meta | {"metadata": {"name": "shop", "namespace": ns.name}, "spec": spec}

@@ -6,6 +6,7 @@ NEW = {"app.kubernetes.io/name": "web"}
 V1 = {"app": "web", "version": "v1"}
 V2 = {"app": "web", "version": "v2"}
 ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+MAY_RECREATE = {"annotations": {"kubemolt.dev/recreate": "true"}}
 NO_UNAVAILABLE = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
 
 
@@ -24,6 +25,49 @@ def deployment(
         "metadata": {"name": name} | (meta or {}),
         "spec": spec | ({} if replicas is None else {"replicas": replicas}),
     }
+
+
+def _owning_pods(kind, labels, **options):
+    manifest = deployment(labels, **options) | {"kind": kind}
+    del manifest["spec"]["strategy"]
+    return manifest
+
+
+def daemon_set(labels, **options):
+    """On the first three nodes."""
+    term = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["node-0", "node-1", "node-2"]}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": [term]}]}}
+    pod = {"affinity": {"nodeAffinity": required}} | options.pop("pod", {})
+    return _owning_pods("DaemonSet", labels, pod=pod, **options | {"replicas": None})
+
+
+def stateful_set(labels, **options):
+    return _owning_pods("StatefulSet", labels, **{"serviceName": "web"} | options)
+
+
+def claim_template(storage_class, size="1Gi", name="data", labels=None, **spec):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}} | spec
+    return {
+        "metadata": {"name": name} | ({"labels": labels} if labels else {}),
+        "spec": {"storageClassName": storage_class} | spec,
+    }
+
+
+def job(image="job:1", *, meta=None, run=0, **spec):
+    """Without `run`, its pod never ends."""
+    pod = {"restartPolicy": "Never", "containers": [{"name": "job", "image": image}]}
+    timing = {"metadata": {"annotations": {kubelet.RUN_SECONDS: str(run)}}} if run else {}
+    spec = {"template": timing | {"spec": pod}} | spec
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "web"} | (meta or {}), "spec": spec}
+
+
+def headless(manifest):
+    return manifest | {"spec": manifest["spec"] | {"clusterIP": "None"}}
+
+
+def plan_for(manifest, **spec):
+    target = {"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "name": manifest["metadata"]["name"]}
+    return migration_plan({}, name="by-hand") | {"spec": {"target": target} | spec}
 
 
 STEPS = [{"setWeight": 50}, {"pause": {}}]
@@ -62,8 +106,7 @@ def retire_plan(replica_set, **spec):
 
 
 def removal_plan(*paths, name="by-hand", **spec):
-    plan = migration_plan({}, name=name)
-    return plan | {"spec": {"target": plan["spec"]["target"], "strategy": "Remove", "remove": paths} | spec}
+    return plan_for(deployment(OLD), strategy="Remove", remove=paths, **spec) | {"metadata": {"name": name}}
 
 
 def replica_set(labels):

@@ -11,9 +11,15 @@ from pathlib import Path
 
 from harness.trace import Trace
 from harness.waiting import eventually
+from kubemolt import kinds
 from kubemolt.api import names, plan, resources
 from kubemolt.api import objects as obj
 from kubemolt.cluster.client import missing_is_fine
+
+REPLICAS = ("replicas", "updatedReplicas", "availableReplicas")
+COUNTS = {"DaemonSet": ("currentNumberScheduled", "updatedNumberScheduled", "numberAvailable")}
+APPLIED = ("Deployment", "Rollout", "StatefulSet", "DaemonSet", "Job", "Service", "PersistentVolumeClaim")
+CHILDREN = ("ReplicaSet", "ControllerRevision", "Pod")
 
 
 def as_documents(objects):
@@ -73,6 +79,15 @@ class Namespace:
         command = re.split(r": (?=kubectl |helm |kubemolt )", message)[-1]
         return self.run("bash", "-o", "pipefail", "-c", f"PATH={shlex.quote(path)}:$PATH; {command}")
 
+    def serves_crds(self):
+        """`kubectl wait` fails on a CRD that has no conditions yet."""
+
+        def is_served(crd):
+            conditions = obj.dig(crd, "status", "conditions", default=[])
+            return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
+
+        eventually(lambda: all(map(is_served, self.call("find", resources.CRDS, ""))))
+
     def events(self, reason):
         return [each for each in self.find("Event") if each.get("reason") == reason]
 
@@ -97,7 +112,7 @@ class Namespace:
         return self.call("find", resources.of_kind(kind), self.name)
 
     def workloads(self):
-        return self.find("Deployment") + self.find("Rollout")
+        return [each for kind in kinds.WORKLOADS for each in self.find(kind.resource.kind)]
 
     def opt_in(self, mode=names.AUTO):
         if live := self.call("get", resources.NAMESPACES, "", self.name):
@@ -139,11 +154,9 @@ class Namespace:
     def rolled_out(self):
         def check():
             for each in self.workloads():
-                counts = [
-                    obj.dig(each, "status", key, default=0)
-                    for key in ("replicas", "updatedReplicas", "availableReplicas")
-                ]
-                assert obj.is_observed(each) and counts == [obj.replicas(each)] * 3, each.get("status")
+                counts = {obj.dig(each, "status", key, default=0) for key in COUNTS.get(each["kind"], REPLICAS)}
+                size = each["spec"].get("replicas", obj.dig(each, "status", "desiredNumberScheduled"))
+                assert obj.is_observed(each) and counts == {size}, each.get("status")
                 assert each["status"].get("phase", "Healthy") == "Healthy", each["status"]
             return True
 
@@ -178,14 +191,19 @@ class Namespace:
     def leftovers(self):
         found = [f"Lease {obj.name(each)}" for each in self.find("Lease")]
         found += [obj.title(each) for each in self.plans() if obj.finalizers(each)]
-        for kind in ("Deployment", "Rollout", "Service", "ReplicaSet", "Pod"):
+        for kind in (*APPLIED, *CHILDREN):
             for each in self.find(kind):
-                # Nobody applies ReplicaSets and pods, so who owns their fields does not matter.
-                each = obj.as_manifest(each) if kind in ("ReplicaSet", "Pod") else each
-                text = json.dumps(each).replace("sandbox.kubemolt.dev", "").replace("kubemolt.dev/ignore", "")
-                if "kubemolt" in text:
+                # Nobody applies children, so who owns their fields does not matter.
+                each = obj.as_manifest(each) if kind in CHILDREN else each
+                text = (
+                    json.dumps(each)
+                    .replace("sandbox.kubemolt.dev", "")
+                    .replace(names.IGNORE, "")
+                    .replace(names.RECREATE, "")
+                )
+                if "kubemolt" in text or any(owner["kind"] == "Namespace" for owner in obj.owners(each)):
                     found.append(text)
-                if kind in ("ReplicaSet", "Pod") and not obj.controller_uid(each) and "by-hand" not in obj.name(each):
+                if kind in CHILDREN and not obj.controller_uid(each) and "by-hand" not in obj.name(each):
                     found.append(f"{obj.title(each)} has no owner")
         return found
 
@@ -198,15 +216,14 @@ class Namespace:
 
     def versions(self):
         """Changes whenever anything is written to the users' objects."""
-        kinds = ("Deployment", "Rollout", "ReplicaSet", "Pod", "Service")
-        return {obj.title(each): obj.version(each) for kind in kinds for each in self.find(kind)}
+        return {obj.title(each): obj.version(each) for kind in (*APPLIED, *CHILDREN) for each in self.find(kind)}
 
     def user(self, name, *rules):
         """The kubectl flags of a user with these rights, given as (verbs, resources)."""
-        for index, (verbs, kinds) in enumerate(rules):
-            self.kubectl("create", "role", f"{name}-{index}", f"--verb={verbs}", f"--resource={kinds}")
+        for index, (verbs, plurals) in enumerate(rules):
+            self.kubectl("create", "role", f"{name}-{index}", f"--verb={verbs}", f"--resource={plurals}")
             self.kubectl("create", "rolebinding", f"{name}-{index}", f"--role={name}-{index}", f"--user={name}")
-            asking = ("auth", "can-i", verbs.split(",")[0], kinds.split(",")[0], f"--as={name}")
+            asking = ("auth", "can-i", verbs.split(",")[0], plurals.split(",")[0], f"--as={name}")
             eventually(lambda asking=asking: self.kubectl(*asking, ok=None).returncode == 0)
         return (f"--as={name}",)
 

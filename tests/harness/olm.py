@@ -37,7 +37,7 @@ def install(admin):
         admin.kubectl("apply", "--server-side", "-f", CRDS)
     else:
         admin.apply(definition(CSVS, subresources={"status": {}}))
-    admin.kubectl("wait", "--for=condition=Established", f"crd/{CSVS.plural}.{CSVS.group}")
+    admin.serves_crds()
 
 
 @contextmanager

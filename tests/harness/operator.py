@@ -15,7 +15,7 @@ class Operator:
     def __init__(self, admin):
         self.admin, self._sandbox = admin, admin.sandbox
         admin.kubectl("apply", "--server-side", "-f", ROOT / "crds", "-f", ROOT / "manifests")
-        admin.kubectl("wait", "--for=condition=Established", "crd/migrationplans.kubemolt.dev")
+        admin.serves_crds()
         self.token = admin.kubectl("create", "token", "kubemolt", "--duration=24h").stdout.strip()
         self.kubeconfig = self._sandbox.write_kubeconfig("kubemolt", self.token)
         self.is_running = False

@@ -33,7 +33,7 @@ def get_stuck(ns, major=3, old=OLD, new=NEW, *, image="web:1", workload=deployme
     ns.release(major, service(old), workload(old, replicas=replicas), *beside)
     ns.rolled_out()
     wanted = service(new), workload(new, image=image, replicas=replicas), *beside
-    assert "immutable" in ns.release(major, *wanted, flags=["--set", f"password={PASSWORD}"], ok=False).stderr
+    assert "is invalid" in ns.release(major, *wanted, flags=["--set", f"password={PASSWORD}"], ok=False).stderr
     eventually(lambda: ns.endpoints() == 0)
     return wanted
 

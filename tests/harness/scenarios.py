@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from harness import orphans
+from harness import orphans, releases, storage
 from harness.argo import rollouts
 from harness.manifests import (
     BLUE_GREEN,
+    MAY_RECREATE,
     NEW,
     OLD,
     V1,
@@ -13,12 +14,20 @@ from harness.manifests import (
     autoscaler,
     borrowing_rollout,
     budget,
+    claim_template,
+    daemon_set,
     deployment,
+    headless,
+    job,
     migration_plan,
+    plan_for,
+    removal_plan,
     rename_plan,
     rollout,
     service,
+    stateful_set,
 )
+from harness.storage import DELETE_CLAIMS
 from harness.waiting import eventually
 from kubemolt.api import argo
 from kubemolt.api import objects as obj
@@ -26,12 +35,17 @@ from kubemolt.api import objects as obj
 REPLICAS = 2
 
 
+class Sends:
+    def updates(self, ns):
+        """Applied one by one, each until it passes."""
+        return self.sent
+
+
 @dataclass(frozen=True)
-class Scenario:
+class Scenario(Sends):
     old: dict
     new: dict
     sent: tuple
-    """Applied one by one, each until it passes."""
     beside: tuple = ()
     finished_first: dict | None = None
     name: str = "web"
@@ -68,7 +82,7 @@ class Scenario:
 
 
 @dataclass(frozen=True)
-class RolloutScenario:
+class RolloutScenario(Sends):
     old: dict
     new: dict
     image: str = "web:1"
@@ -106,7 +120,7 @@ class RolloutScenario:
 
 
 @dataclass(frozen=True)
-class RetireScenario:
+class RetireScenario(Sends):
     leave: object
     is_undone: bool = False
     sent = ()
@@ -131,6 +145,116 @@ class RetireScenario:
         eventually(lambda: not ns.find("Lease") and not obj.finalizers(*ns.plans()))
 
 
+@dataclass(frozen=True)
+class OwnPodsScenario:
+    """A StatefulSet's claims would be deleted with it, and they grow."""
+
+    kind: str
+    is_undone: bool = False
+
+    def _manifest(self, ns, labels):
+        if self.kind == "DaemonSet":
+            return daemon_set(labels)
+        templates = [claim_template(ns.name, "2Gi" if labels == NEW and not self.is_undone else "1Gi")]
+        name = "peers" if labels == NEW and not self.is_undone else "web"
+        return stateful_set(labels, replicas=3, serviceName=name, volumeClaimTemplates=templates, **DELETE_CLAIMS)
+
+    def prepare(self, ns):
+        if self.kind == "StatefulSet":
+            storage.provide(ns)
+        trace = ns.deploy(service(OLD), self._manifest(ns, OLD))
+        if self.kind == "StatefulSet":
+            storage.are_owned_by(ns, ns.get(self.kind))
+        if self.is_undone:
+            ns.apply(plan_for(self._manifest(ns, OLD), selector={"matchLabels": NEW}, approved=True))
+            ns.finished()
+        trace.claims = storage.claims(ns)
+        return trace
+
+    def updates(self, ns):
+        if self.is_undone:
+            return [plan_for(self._manifest(ns, OLD), selector={"matchLabels": NEW}, approved=True, undo=True)]
+        return service(NEW), self._manifest(ns, NEW)
+
+    def check(self, ns, trace):
+        grows, labels = self.kind == "StatefulSet" and not self.is_undone, OLD if self.is_undone else NEW
+        if grows:
+            eventually(lambda: storage.sizes(ns) == ["2Gi"] * 3)
+            for claim in ns.find(storage.CLAIM):
+                storage.grow(ns, claim)
+        ns.reaches("RolledBack" if self.is_undone else "Succeeded")
+        ns.rolled_out()
+        ns.assert_tidy()
+        assert obj.pod_labels(ns.get(self.kind)) == obj.selector(ns.get("Service")) == labels
+        assert storage.claims(ns) == trace.claims
+        if trace.claims:
+            storage.are_owned_by(ns, ns.get(self.kind))
+        assert len(trace.added_pods()) == 3 * grows
+        assert trace.fewest_endpoints() == 3 - grows
+
+
+class JobScenario(Sends):
+    sent = (job("job:2", run=0.1, meta=MAY_RECREATE),)
+
+    def prepare(self, ns):
+        ns.apply(job(run=0.1, meta=MAY_RECREATE))
+        eventually(lambda: obj.dig(ns.get("Job"), "status", "completionTime"))
+        return ns.watch()
+
+    def check(self, ns, trace):
+        ns.reaches("Succeeded")
+        eventually(lambda: obj.dig(ns.get("Job"), "status", "completionTime"))
+        assert [pod["spec"]["containers"][0]["image"] for pod in trace.added_pods().values()] == ["job:2"]
+        assert len(ns.find("Pod")) == 1
+        ns.assert_tidy()
+
+
+class HeadlessScenario(Sends):
+    sent = (headless(service(OLD, meta=MAY_RECREATE)),)
+
+    def prepare(self, ns):
+        return ns.deploy(service(OLD), deployment(OLD, replicas=REPLICAS))
+
+    def check(self, ns, trace):
+        ns.reaches("Succeeded")
+        assert ns.get("Service")["spec"]["clusterIP"] == "None"
+        assert trace.fewest_endpoints() == REPLICAS
+        ns.assert_tidy()
+
+
+class StuckScenario(Sends):
+    sent = ()
+
+    def prepare(self, ns):
+        ns.opt_out()
+        releases.get_stuck(ns, replicas=REPLICAS)
+        return ns.watch()
+
+    def check(self, ns, trace):
+        ns.opt_in()
+        ns.reaches("Succeeded")
+        eventually(lambda: ns.endpoints() == REPLICAS)
+        trace.assert_pods_kept()
+        ns.assert_tidy()
+
+
+class RemoveScenario(Sends):
+    sent = (removal_plan("tolerations", approved=True),)
+
+    def prepare(self, ns):
+        tolerant = deployment(OLD, replicas=REPLICAS, pod={"tolerations": [{"operator": "Exists"}]})
+        ns.kubectl("create", objects=[service(OLD), tolerant])
+        ns.rolled_out()
+        return ns.watch()
+
+    def check(self, ns, trace):
+        ns.reaches("Succeeded")
+        assert "tolerations" not in obj.pod_spec(ns.get("Deployment"))
+        trace.assert_one_rollout(REPLICAS)
+        assert trace.fewest_endpoints() == REPLICAS
+        ns.assert_tidy()
+
+
 SCENARIOS = {
     "update-of-labels": Scenario(OLD, NEW, (service(NEW), deployment(NEW, replicas=None))),
     "update-with-image": Scenario(
@@ -153,4 +277,11 @@ SCENARIOS = {
     "retire": RetireScenario(orphans.leave_replica_set),
     "retire-pods": RetireScenario(orphans.leave_pods),
     "restore": RetireScenario(orphans.leave_replica_set, is_undone=True),
+    "stateful-set": OwnPodsScenario("StatefulSet"),
+    "stateful-set-undo": OwnPodsScenario("StatefulSet", is_undone=True),
+    "daemon-set": OwnPodsScenario("DaemonSet"),
+    "job": JobScenario(),
+    "headless": HeadlessScenario(),
+    "stuck-release": StuckScenario(),
+    "remove": RemoveScenario(),
 }

@@ -69,6 +69,11 @@ class Trace:
         assert len({pod["metadata"]["generateName"] for pod in added}) == 1
         assert not self._namespace.pod_uids() & self.first_pods.keys()
 
+    def assert_one_pod_on_each_node(self):
+        for pods in self.states("Pod"):
+            nodes = [str(pod["spec"]["affinity"]) for pod in pods if obj.is_active(pod)]
+            assert len(nodes) == len(set(nodes))
+
     def assert_old_pods_kept_their_labels(self):
         for pod in self.every("Pod"):
             if first := self.first_pods.get(obj.uid(pod)):

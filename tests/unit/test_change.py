@@ -32,7 +32,7 @@ def change_of(old, new):
 
 @given(workloads(), workloads())
 def test_a_masked_update_is_valid_and_unmasks_to_itself(live, wanted):
-    masked = masking.mask(wanted, live)
+    masked = masking.mask(wanted, live, {"selector": obj.selector(wanted)})
     assert obj.selector(masked) == obj.selector(live)
     assert selectors.matches(obj.selector(masked), obj.pod_labels(masked))
     assert masking.unmask(masked) == wanted

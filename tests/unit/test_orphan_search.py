@@ -129,7 +129,7 @@ ADOPTABLE = {"adoptable": lambda f: f.workload["spec"].update(selector={"matchLa
 @st.composite
 def families(draw, name):
     """A family, and whether it has an orphan."""
-    kind = draw(st.sampled_from(kinds.ALL))
+    kind = draw(st.sampled_from(kinds.REPLICATED))
     how = draw(st.sampled_from([each for each in LEFT_BEHIND if each != "stuck" or kind is kinds.ROLLOUT]))
     family = Family(kind, name, draw(st.integers(1, 3)))
     LEFT_BEHIND[how](family)

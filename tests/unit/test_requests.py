@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from kubemolt.api import quantities
-from kubemolt.detect.templates import are_same
+from kubemolt.api.values import are_same
 from kubemolt.planning.retirement import requested
 
 

@@ -6,7 +6,7 @@ from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Spec, Status
-from kubemolt.api.resources import CRDS, PLANS, ROLLOUTS
+from kubemolt.api.resources import CRDS, PLANS, ROLLOUTS, TARGETS
 
 NAME = f"{PLANS.plural}.{names.GROUP}"
 
@@ -36,6 +36,7 @@ def _unchanged(field: str, spec: str = "") -> str:
     return f"has({new}) == has({old}) && (!has({new}) || {new} == {old})"
 
 
+_API_VERSIONS = {each.kind: each.api_version for each in TARGETS}
 _IS_RENAME = "self.strategy == 'Rename'"
 _IS_RETIRE = "self.strategy == 'Retire'"
 _IS_REMOVE = "self.strategy == 'Remove'"
@@ -44,9 +45,19 @@ _SELECTS = " || ".join(
 )
 _SPEC_RULES = [
     _rule(
-        f"(self.target.kind == '{ROLLOUTS.kind}') == (self.target.apiVersion == '{ROLLOUTS.api_version}')",
+        f"self.target.apiVersion == {_API_VERSIONS}[self.target.kind]",
         ".target.apiVersion",
-        f"is {ROLLOUTS.api_version} for a Rollout, and apps/v1 for other kinds",
+        f"is {ROLLOUTS.api_version} for a Rollout, batch/v1 for a Job, v1 for a Service, and apps/v1 for other kinds",
+    ),
+    _rule(
+        f"self.target.kind in ['Deployment', 'Rollout'] || !({_IS_RENAME}) && self.pods == 'Keep'",
+        ".strategy",
+        "Rename and pods: Replace apply only to a Deployment or a Rollout",
+    ),
+    _rule(
+        f"!(self.target.kind in ['Job', 'Service']) || !has(self.selector) && !({_IS_REMOVE})",
+        ".target.kind",
+        "a Job or a Service is changed through fields alone",
     ),
     _rule(f"({_IS_RENAME}) == has(self.newName)", ".newName", "is needed by the strategy Rename, and only by that"),
     _rule("!has(self.newName) || self.newName != self.target.name", ".newName", "must differ from the target's name"),
@@ -61,7 +72,11 @@ _SPEC_RULES = [
         "Retire takes no selector, fields or pods, and nor does Remove",
     ),
     _rule(f"({_IS_REMOVE}) == has(self.remove)", ".remove", "is needed by the strategy Remove, and only by that"),
-    _rule("self.strategy != 'Recreate' || has(self.selector)", ".selector", "is needed by the strategy Recreate"),
+    _rule(
+        "self.strategy != 'Recreate' || has(self.selector) || has(self.fields)",
+        ".selector",
+        "is needed by the strategy Recreate, unless fields changes another immutable field",
+    ),
     _rule(f"!has(self.selector) || {_SELECTS}", ".selector", "must not be empty"),
     _rule(f"!({_IS_RENAME}) || self.pods == 'Keep'", ".pods", "does not apply to Rename, which replaces pods in steps"),
     _rule(

@@ -11,6 +11,7 @@ AUTO = "auto"
 PLAN = "plan"
 MODES = (AUTO, PLAN)
 IGNORE = f"{GROUP}/ignore"
+RECREATE = f"{GROUP}/recreate"
 
 # On plans that kubemolt made: for an update, or for something that it found.
 ORIGIN = f"{GROUP}/origin"
@@ -32,6 +33,7 @@ PAUSED = f"{GROUP}/paused"
 SWAPPING = f"{GROUP}/swapping"
 INSTANCE = f"{GROUP}/instance"
 RESERVED_FOR = f"{GROUP}/reserved-for"
+RESERVED = f"{GROUP}/reserved"
 FENCE = f"{GROUP}/fence"
 HOLD = f"{GROUP}/hold"
 BRIDGE = f"{GROUP}/bridge"

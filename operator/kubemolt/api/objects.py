@@ -155,7 +155,7 @@ def with_metadata(obj: Json, **fields: Any) -> Json:
     return obj | {"metadata": {key: value for key, value in merged.items() if value}}
 
 
-def with_spec(obj: Json, **fields: Any) -> Json:
+def with_spec(obj: Json, /, **fields: Any) -> Json:
     return obj | {"spec": {key: value for key, value in (obj["spec"] | fields).items() if value is not None}}
 
 

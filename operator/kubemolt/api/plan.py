@@ -10,6 +10,7 @@ from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.model import Model
 from kubemolt.api.objects import Json, Labels
+from kubemolt.api.resources import CLAIMS, STATEFUL_SETS
 from kubemolt.api.selectors import KEY_PATTERN
 
 DEFAULT_TIMEOUT_SECONDS = 600
@@ -48,14 +49,19 @@ class StepName(StrEnum):
     FREEZE = "Freeze"
     BRIDGE_SERVICES = "BridgeServices"
     MOVE_PODS = "MovePods"
+    RELABEL_PODS = "RelabelPods"
+    REMOVE_PODS = "RemovePods"
     REPLACE = "Replace"
     AWAIT_UPDATE = "AwaitUpdate"
     MOVE_ROLLOUTS = "MoveRollouts"
     STOP_OLD_PODS = "StopOldPods"
+    EXPAND_CLAIMS = "ExpandClaims"
+    OUTDATE_PODS = "OutdatePods"
     DRAIN = "Drain"
     SHIFT_REPLICAS = "ShiftReplicas"
     RETIRE_SOURCE = "RetireSource"
     TIDY = "Tidy"
+    AWAIT_CLAIMS = "AwaitClaims"
     AWAIT_SERVICES = "AwaitServices"
     SCALE_DOWN = "ScaleDown"
     DELETE = "Delete"
@@ -74,9 +80,9 @@ SWAPPING = (StepName.REPLACE, StepName.STOP_OLD_PODS, StepName.RETIRE_SOURCE)
 
 
 class Target(Model):
-    api_version: Literal["apps/v1", "argoproj.io/v1alpha1"]
+    api_version: Literal["apps/v1", "argoproj.io/v1alpha1", "batch/v1", "v1"]
     """The workload's API version."""
-    kind: Literal["Deployment", "Rollout", "ReplicaSet"]
+    kind: Literal["Deployment", "Rollout", "StatefulSet", "DaemonSet", "Job", "Service", "ReplicaSet"]
     """The workload's kind. A ReplicaSet that no longer exists stands for the pods that it left."""
     name: ObjectName
     """The workload's name, in the plan's namespace."""
@@ -97,6 +103,10 @@ class Selector(Model):
     match_expressions: Annotated[list[Requirement], Field(max_length=200)] | None = None
     """Requirements that every pod meets."""
 
+    def to_terms(self) -> Json:
+        """As the API server stores it."""
+        return {key: value for key, value in self.to_json().items() if value}
+
 
 class Spec(Model):
     target: Target
@@ -104,7 +114,7 @@ class Spec(Model):
     selector: Selector | None = None
     """The wanted selector. Unless `fields` has a template, the pods' labels follow it."""
     fields: Json | None = None
-    """Other fields of the workload's spec, such as template or strategy. Each replaces that field whole."""
+    """Other fields of the workload's spec, such as template or serviceName. Each replaces that field whole."""
     strategy: Literal["Recreate", "Rename", "Retire", "Remove"] = "Recreate"
     """Recreate keeps the workload's name. Rename moves its replicas to a new one. Retire removes an orphan.
     Remove takes fields out of the pod template."""
@@ -167,7 +177,7 @@ class Status(Model):
     conditions: list[Condition] = Field(default_factory=list)
     """Ready, and Reconciling or Stalled while they hold."""
     change: str | None = None
-    """The old and the new selector."""
+    """What changes, such as the old and the new selector."""
     target_revision: str | None = None
     """A digest of the target's UID and pod template. An approval holds only while they stay the same."""
     restarts: int | None = None
@@ -216,6 +226,11 @@ def spec_of(plan: Json) -> Spec:
 
 def status_of(plan: Json) -> Status:
     return Status.model_validate(plan.get("status") or {})
+
+
+def presumed_touches(spec: Spec) -> list[str]:
+    may_expand = spec.target.kind == STATEFUL_SETS.kind and spec.fields is not None
+    return [*PRESUMED_TOUCHES[spec.strategy], *([CLAIMS.plural] if may_expand else [])]
 
 
 def origin_of(plan: Json) -> str | None:

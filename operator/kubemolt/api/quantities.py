@@ -3,6 +3,8 @@
 import re
 from decimal import Decimal
 
+from kubemolt.api.objects import Json, dig
+
 _QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30})(?:[eE][+-]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i)?")
 _BINARY = {f"{prefix}i": Decimal(1024) ** (power + 1) for power, prefix in enumerate("KMGTPE")}
 _DECIMAL = {prefix.strip(): Decimal(1000) ** (power - 3) for power, prefix in enumerate("num kMGTPE")}
@@ -11,6 +13,16 @@ _DECIMAL = {prefix.strip(): Decimal(1000) ** (power - 3) for power, prefix in en
 def parse(value: object) -> Decimal | None:
     match = _QUANTITY.fullmatch(str(value))
     return Decimal(match[1]) * (_BINARY | _DECIMAL)[match[2] or ""] if match else None
+
+
+def storage(claim: Json) -> str:
+    """The size that a PersistentVolumeClaim requests."""
+    return str(dig(claim, "spec", "resources", "requests", "storage", default="0"))
+
+
+def requesting(size: str) -> Json:
+    """The patch that gives a claim this size."""
+    return {"spec": {"resources": {"requests": {"storage": size}}}}
 
 
 def as_cpu(cores: Decimal) -> str:

@@ -49,6 +49,9 @@ REPLICATION_CONTROLLERS = Resource("", "v1", "ReplicationController", "replicati
 SECRETS = Resource("", "v1", "Secret", "secrets")
 SERVICE_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts")
 SERVICES = Resource("", "v1", "Service", "services")
+CONTROLLER_REVISIONS = Resource("apps", "v1", "ControllerRevision", "controllerrevisions")
+STATEFUL_SETS = Resource("apps", "v1", "StatefulSet", "statefulsets")
+JOBS = Resource("batch", "v1", "Job", "jobs")
 DAEMON_SETS = Resource("apps", "v1", "DaemonSet", "daemonsets")
 DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments")
 REPLICA_SETS = Resource("apps", "v1", "ReplicaSet", "replicasets")
@@ -73,6 +76,9 @@ MUTATING_WEBHOOKS = Resource(*_ADMISSION, "MutatingWebhookConfiguration", "mutat
 VALIDATING_WEBHOOKS = Resource(*_ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")
 POLICIES = Resource(*_ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies")
 POLICY_BINDINGS = Resource(*_ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings")
+
+# What a MigrationPlan can name.
+TARGETS = (DEPLOYMENTS, ROLLOUTS, STATEFUL_SETS, DAEMON_SETS, JOBS, SERVICES, REPLICA_SETS)
 
 # Objects of these kinds get their owner reference back when their owner is replaced. Others stay, without an owner.
 OWNABLE = (CONFIG_MAPS, SECRETS, SERVICES, SERVICE_ACCOUNTS, CLAIMS, AUTOSCALERS, BUDGETS, NETWORK_POLICIES, INGRESSES)

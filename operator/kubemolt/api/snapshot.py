@@ -93,6 +93,10 @@ class Snapshot(Packed):
     """The workload as last read before it was replaced."""
     children: list[Json] = Field(default_factory=list)
     """Its ReplicaSets, at the same moment."""
+    history: list[Json] = Field(default_factory=list)
+    """Its ControllerRevisions, at the same moment."""
+    pods: list[str] = Field(default_factory=list)
+    """The UIDs of the pods that it owned itself before the first change."""
     owned: list[Json] = Field(default_factory=list)
     """The identity of its other dependents, each with the owner reference to restore."""
     rewriting: list[Json] = Field(default_factory=list)

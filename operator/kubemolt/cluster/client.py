@@ -193,9 +193,11 @@ class Cluster:
         path = resources.of_kind(manifest["kind"]).path(obj.namespace(manifest))
         return await self.request("POST", path, _WRITE | _dry(dry_run), manifest)
 
-    async def apply(self, manifest: Json) -> Json:
+    async def apply(self, manifest: Json, *, dry_run: bool = False) -> Json:
         headers = {"Content-Type": "application/apply-patch+yaml"}
-        return await self.request("PATCH", path_of(manifest), _WRITE | {"force": "true"}, manifest, headers)
+        return await self.request(
+            "PATCH", path_of(manifest), _WRITE | _dry(dry_run) | {"force": "true"}, manifest, headers
+        )
 
     async def update(self, target: Json, *, dry_run: bool = False) -> Json:
         query = _WRITE | _dry(dry_run) | {"fieldValidation": "Strict"}
@@ -221,6 +223,9 @@ class Cluster:
         body = changes | {"metadata": changes.get("metadata", {}) | expected}
         headers = {"Content-Type": f"application/{'strategic-' if strategic else ''}merge-patch+json"}
         return await self.request("PATCH", path_of(target, subresource), _WRITE | _dry(dry_run), body, headers)
+
+    async def try_patch(self, target: Json, changes: Json) -> Json:
+        return await self.patch(target, changes, strategic=target["kind"] == resources.PODS.kind, dry_run=True)
 
     async def remove_finalizer(self, target: Json, *, unchanged: bool = False) -> Json:
         if names.FINALIZER in obj.finalizers(target):

@@ -5,7 +5,7 @@ import json
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -127,6 +127,12 @@ def read(secret: Json) -> Revision:
             has_later_hooks=any({"post-install", "post-upgrade"} & set(hook["events"] or []) for hook in hooks),
             ships_crds=any(True for _ in _crd_sources(release)),
         )
+
+
+def templated(secret: Json, kinds: Collection[str]) -> list[Json]:
+    """Whole manifests, which may hold values: compare them and let them go."""
+    with _opened(secret) as release:
+        return list(Reader().objects(release.get("manifest") or "", kinds))
 
 
 def _crd_sources(release: Json) -> Iterator[str]:

@@ -10,9 +10,9 @@ from kubemolt import kinds
 from kubemolt.api import argo, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
+from kubemolt.api.values import are_same
 from kubemolt.detect.change import Change, labels_following
 from kubemolt.detect.revisions import declared_template, precedence
-from kubemolt.detect.templates import are_same
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from functools import cached_property
 from kubemolt.api import objects as obj
 from kubemolt.api import selectors
 from kubemolt.api.objects import Json, Labels
-from kubemolt.detect.templates import are_same, unbridged_template
+from kubemolt.api.values import are_same
+from kubemolt.detect.templates import unbridged_template
 
 _LABEL_FIELD = re.compile(r"metadata\.labels\['(.+)'\]")
 

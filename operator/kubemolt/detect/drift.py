@@ -1,4 +1,4 @@
-"""A workload whose selector is not the one that its deployer's record asks for.
+"""An object whose immutable fields are not those that its deployer's record asks for.
 
 A Helm release is a Secret, and the right to write Secrets is no right over workloads. So a drift has doubts unless
 live objects, which that right does not reach, ask for the same labels on the same pods.
@@ -13,12 +13,14 @@ from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
 from kubemolt.api.plan import Selector
+from kubemolt.api.values import contains
 from kubemolt.deployers import helm, olm
 from kubemolt.detect.change import Change
 from kubemolt.detect.inventory import Inventory
-from kubemolt.detect.templates import contains, unbridged_template
+from kubemolt.detect.templates import unbridged_template
 
 _LABELS = TypeAdapter(Labels)
+_RERUN = "Then run helm upgrade again, or helm rollback"
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,9 @@ class Drift:
     record: Json
     """The Secret or the ClusterServiceVersion."""
     live: Json
-    change: Change
+    selector: Json
+    fields: Json | None
+    """What its plan sets. None where that would copy a pod template out of a Secret."""
     description: str
     remedy: str
     doubts: list[str]
@@ -37,16 +41,19 @@ class Drift:
     """False while its deployer has yet to try."""
 
 
+def is_exempt(live: Json) -> bool:
+    return obj.is_ignored(live) or obj.is_deleting(live) or bool(kinds.of(live).lender(live))
+
+
 def wanted(live: Json, manifest: Json | None) -> tuple[Json, Labels] | None:
     """The manifest's selector and pod labels, if they are valid and the selector is not the live one."""
-    if obj.is_ignored(live) or obj.is_deleting(live) or kinds.of(live).lender(live):
+    if is_exempt(live) or not kinds.of(live).selector(live):
         return None
     try:
-        read = Selector.model_validate(obj.dig(manifest, "spec", "selector")).to_json()
+        selector = Selector.model_validate(obj.dig(manifest, "spec", "selector")).to_terms()
         labels = _LABELS.validate_python(obj.dig(manifest, "spec", "template", "metadata", "labels"))
     except ValidationError:
         return None
-    selector = {key: value for key, value in read.items() if value}
     is_valid = selector and selectors.is_valid(labels) and selectors.matches(selector, labels)
     is_same = selectors.describe(selector) == selectors.describe(obj.selector(live))
     return (selector, labels) if is_valid and not is_same else None
@@ -70,7 +77,8 @@ def of_operator(live: Json, versions: list[Json]) -> Drift | None:
         origin=names.OLM,
         record=obj.identity(version),
         live=live,
-        change=change,
+        selector=change.selector,
+        fields={"template": change.template},
         description=f"{obj.title(version)} cannot replace {olm.owner_of(live)}: it changes the selector of "
         f"{obj.title(live)} ({change}), which Kubernetes refuses",
         remedy="OLM then completes the replacement",
@@ -100,12 +108,49 @@ def of_release(live: Json, revision: helm.Revision, before: helm.Revision | None
         origin=names.HELM,
         record=revision.secret,
         live=live,
-        change=change,
+        selector=change.selector,
+        fields={"template": change.template},
         description=f"The upgrade to {revision} {verb}: it changes the selector of {obj.title(live)} ({change}), "
         f"which Kubernetes refuses{outage}",
-        remedy="Then run helm upgrade again, or helm rollback",
+        remedy=_RERUN,
         doubts=_doubts(live, change, emptied, around),
         notes=["the pods run their old spec under the new labels until Helm is run again"] if is_outdated else [],
+    )
+
+
+def other_fields(live: Json, revision: helm.Revision) -> Json:
+    """The revision's immutable fields beside the selector, without defaults, if they may differ from the live ones."""
+    kind, spec = kinds.of(live), obj.dig(revision.manifest_of(live), "spec")
+    # Only a Service takes such a change without an error, and without making it.
+    is_suspect = revision.status == helm.FAILED or kind is kinds.SERVICE
+    if is_exempt(live) or not is_suspect or not isinstance(spec, dict):
+        return {}
+    fields = {field: spec.get(field) for field in kind.immutable_fields if field != "selector"}
+    try:
+        return fields if kind.changes(live, obj.with_spec(live, **fields)) else {}
+    except (TypeError, ValueError, AttributeError):
+        return {}
+
+
+def of_other_fields(live: Json, revision: helm.Revision, fields: Json) -> Drift | None:
+    kind = kinds.of(live)
+    changes = kind.changes(live, obj.with_spec(live, **fields))
+    if not changes:
+        return None
+    named = " and ".join(f"spec.{field}" for field in kind.immutable_fields if field in changes)
+    outcome = "refuses" if revision.status == helm.FAILED else "ignores"
+    annotate = f'annotate it {names.RECREATE}: "true" in the chart, or approve the plan that the upgrade makes'
+    return Drift(
+        origin=names.HELM,
+        record=revision.secret,
+        live=live,
+        selector=kind.selector(live),
+        fields=None if "template" in kind.immutable_fields else changes,
+        description=f"The upgrade to {revision} changes {named} of {obj.title(live)}, which Kubernetes {outcome}",
+        remedy=f"Run helm upgrade again to have it run again: {annotate}"
+        if "template" in kind.immutable_fields
+        else _RERUN,
+        doubts=["only the release's Secret asks for this"],
     )
 
 

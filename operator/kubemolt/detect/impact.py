@@ -46,7 +46,7 @@ def move_losing(service: Json, all_moves: list[Move]) -> Move | None:
 
 def steered_by(workload: Json, services: list[Json]) -> list[Json]:
     named = [each for each in services if obj.annotations(each).get(argo.MANAGED_BY) == obj.name(workload)]
-    return named if kinds.of(workload).is_stateful else []
+    return named if kinds.of(workload).steers_services else []
 
 
 def is_ahead(service: Json, change: Change) -> bool:

@@ -53,7 +53,7 @@ class Inventory:
 
     def successor(self, origin: Lineage) -> Json | None:
         """The workload of the former owner's name. A Rollout often follows a Deployment, or the other way round."""
-        found = (self.named(kind.resource.kind, origin.owner) for kind in (origin.kind, *kinds.ALL))
+        found = (self.named(kind.resource.kind, origin.owner) for kind in (origin.kind, *kinds.REPLICATED))
         return next(filter(None, found), None)
 
     def selector_of(self, workload: Json) -> Json:

@@ -7,8 +7,8 @@ from typing import Any
 
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
+from kubemolt.api.values import contains
 from kubemolt.deployers import applied, helm
-from kubemolt.detect.templates import contains
 
 FIELDS = ("nodeSelector", "tolerations", "affinity")
 POD_SPEC = ("f:spec", "f:template", "f:spec")

@@ -39,7 +39,7 @@ def _lineage(live: Json, replica_set: str, *born_with: str) -> Lineage | None:
     """A copy made by hand has the name and the labels too, but not the field manager."""
     if not obj.managers(live, *born_with) or editors(live, *born_with):
         return None
-    for kind in kinds.ALL:
+    for kind in kinds.REPLICATED:
         value = obj.labels(live).get(kind.hash_label)
         if value and replica_set.endswith(f"-{value}"):
             return Lineage(kind, replica_set.removesuffix(f"-{value}"), value)

@@ -1,13 +1,15 @@
 """What is wrong with a Helm release, where no plan can mend it."""
 
+import shlex
 from dataclasses import dataclass
 
 from kubemolt import kinds
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import CRDS, SERVICES
+from kubemolt.api.values import contains
 from kubemolt.deployers import helm
-from kubemolt.detect.templates import contains
+from kubemolt.kinds import untouched
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,11 @@ class Report:
 def false_failure(revision: helm.Revision, workloads: list[Json]) -> Report | None:
     """Helm gave up waiting, and everything that it waited for has come up since."""
     awaited = [each for each in revision.objects if each["kind"] not in (SERVICES.kind, CRDS.kind)]
-    live = [(each, manifest) for each in workloads if (manifest := revision.manifest_of(each))]
+    live = [
+        (each, manifest)
+        for each in workloads
+        if each["kind"] != SERVICES.kind and (manifest := revision.manifest_of(each))
+    ]
     if not (revision.status == helm.FAILED and revision.timed_out and 0 < len(live) == len(awaited)):
         return None
     for workload, manifest in live:
@@ -36,6 +42,25 @@ def false_failure(revision: helm.Revision, workloads: list[Json]) -> Report | No
     )
     message = f"Helm timed out on {revision} and calls it failed, but its workloads are up to date and healthy now"
     return Report(live[0][0], "HelmFailureOutdated", f"{message}. {remedy}")
+
+
+def untouched_changes(revision: helm.Revision, before: list[Json], after: list[Json]) -> list[Report]:
+    """Only the names of the fields are reported, since some of these objects are Secrets."""
+    earlier, found = {(obj.title(each), obj.namespace(each)): each for each in before}, []
+    for manifest in after:
+        old, kind = earlier.get((obj.title(manifest), obj.namespace(manifest))), untouched.BY_KIND[manifest["kind"]]
+        if old and (fields := kind.changes(old, manifest)):
+            name, namespace = (
+                shlex.quote(obj.name(manifest)[:253]),
+                obj.namespace(manifest) or obj.namespace(revision.secret),
+            )
+            delete = f"kubectl -n {shlex.quote(namespace[:63])} delete {manifest['kind'].lower()} -- {name}"
+            message = (
+                f"The upgrade to {revision} failed: it changes {' and '.join(fields)} of {manifest['kind']} {name}, "
+                f"which Kubernetes refuses and kubemolt leaves to you. {kind.way_out.format(delete=delete)}"
+            )
+            found.append(Report(revision.secret, "UpgradeStuck", message))
+    return found
 
 
 def is_guarded(crd: Json) -> bool:

@@ -10,7 +10,7 @@ class Surroundings:
     pods: list[Json]
     """The workload's own."""
     other_pods: list[Json]
-    """The metadata of the rest. Read only for a plan that moves budgets."""
+    """The metadata of the rest. Read only where budgets move, or the workload adopts pods itself."""
     controllers: list[Json]
     """Everything else in the namespace that adopts pods by their labels."""
     services: list[Json]
@@ -20,6 +20,6 @@ class Surroundings:
     autoscalers: list[Json]
     """Those that scale this workload."""
     claims: list[Json]
-    """Read only for a rename."""
+    """Read only for a rename, or a change to claim templates."""
     namesake: Json | None
     """Whatever has the name that a rename wants."""

@@ -27,5 +27,6 @@ class Update:
 
 class Refused(Exception):
     def __init__(self, message: str, code: int = REFUSED) -> None:
-        super().__init__(message)
+        # Flux with `force` deletes an object whose error says this, also where a cause is only quoted.
+        super().__init__(message if code == INVALID else message.replace("is immutable", "cannot change"))
         self.code = code

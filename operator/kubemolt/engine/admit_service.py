@@ -1,7 +1,7 @@
-"""The mutating pass over an update to a Service's selector. It changes nothing but the update."""
+"""The mutating pass over an update to a Service. It changes nothing but the update."""
 
+from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
-from kubemolt.api import selectors
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import PLANS
@@ -9,12 +9,15 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.detect import holds
 from kubemolt.engine import holding
 from kubemolt.engine.admission import Update
+from kubemolt.engine.admit_workload import admit_workload
 from kubemolt.engine.context import together
 from kubemolt.planning import services
 
 
 async def admit_service(cluster: Cluster, update: Update, timer: holds.Timer) -> Json:
-    wanted, live = update.wanted, update.live
+    wanted, live = await admit_workload(cluster, update), update.live
+    if names.MARKER in obj.annotations(wanted):
+        return wanted  # Its selector comes again with the second pass.
     sent, serving, earlier = selectors.of_service(wanted), selectors.of_service(live), holding.current_hold(live)
     if not selectors.is_valid(sent) or services.is_steering(wanted, live):
         return wanted

@@ -58,6 +58,6 @@ def is_own(record: Record) -> bool:
 def require_covered(record: Record, touches: Iterable[str], own: str) -> None:
     """The API server checked the approver's rights over what the plan was then known to touch."""
     spec = plan.spec_of(record.plan)
-    checked = record.status.touches or [*plan.PRESUMED_TOUCHES[spec.strategy], own]
+    checked = record.status.touches or [*plan.presumed_touches(spec), own]
     if spec.approved and (unchecked := sorted(set(touches) - set(checked))):
         raise Blocked("ApprovalOutdated", f"The plan would change {', '.join(unchecked)} too. {APPROVE_AGAIN}")

@@ -57,7 +57,7 @@ class DriftSearch(Search):
         self._awaits_health = False
         self._wait: float | None = None
         self._reviewed: dict[str, object] = {}
-        self._crds_checked: dict[tuple[str, str], float | None] = {}
+        self._unpacked: dict[tuple[str, str], float | None] = {}
         self._posted: dict[str, float] = {}
 
     def look_again(self) -> None:
@@ -68,7 +68,7 @@ class DriftSearch(Search):
         cluster, namespace = self._cluster, self._namespace
         secrets = View(cluster, SECRETS, namespace, labels=selectors.as_query(helm.RECORDS), outline=_of_secret)
         # Kopf's watches call `look_again` for the kinds that a cluster may not have.
-        served = [kind.resource for kind in kinds.ALL if not kind.resource.is_optional]
+        served = [kind.resource for kind in kinds.WORKLOADS if not kind.resource.is_optional]
         views = [secrets, *(View(cluster, each, namespace, outline=_of_workload) for each in served)]
         # A plan has to stand before a held Service's timer ends, and keeps it from ending.
         settle = min(SETTLE_SECONDS, self._context.settings.service_hold.total_seconds() / 8)
@@ -99,7 +99,7 @@ class DriftSearch(Search):
 
     async def _look(self, mode: str, histories: dict[str, list[Json]]) -> None:
         self._wait, self._awaits_health = None, False
-        listed = (PLANS, *(kind.resource for kind in kinds.ALL))
+        listed = (PLANS, *(kind.resource for kind in (kinds.ALL if histories else kinds.WORKLOADS)))
         plans, *lists = await together(self._cluster.find(each, self._namespace) for each in listed)
         workloads = [each for items in lists for each in items]
         standing = dict(filter(None, await together(self._compare(each, mode, histories, plans) for each in workloads)))
@@ -109,7 +109,7 @@ class DriftSearch(Search):
                 self._supervisor.wake(stored)
         self._reviewed = standing
         newest = {(obj.uid(history[0]), obj.version(history[0])) for history in histories.values()}
-        self._crds_checked = {key: due for key, due in self._crds_checked.items() if key in newest}
+        self._unpacked = {key: due for key, due in self._unpacked.items() if key in newest}
         for history in histories.values():
             if helm.is_over(history[0]):
                 await self._report_on(history, workloads)
@@ -127,7 +127,9 @@ class DriftSearch(Search):
             if refused := [each for each in others if _is_refused_update(each)]:
                 await self._post(findings.drift_report(drift, refused[0], waits=True))
                 return None
-            if drift.is_stuck and not others and await self._keep(manifest, plans):
+            if drift.fields is None:
+                await self._post(findings.planless_report(drift))
+            elif drift.is_stuck and not others and await self._keep(manifest, plans):
                 await self._post(findings.drift_report(drift, manifest, waits=bool(drift.doubts) or mode != names.AUTO))
             return obj.name(manifest), (mode, manifest, drift.doubts)
         if found := await examine.leftovers_of(self._context, live, history):
@@ -163,15 +165,15 @@ class DriftSearch(Search):
             await self._post(report)
         elif revision.status == helm.FAILED and revision.timed_out:
             self._awaits_health = True
-        if (due := self._crds_checked.get(key, 0)) is not None and due <= time.monotonic():
+        if (due := self._unpacked.get(key, 0)) is not None and due <= time.monotonic():
             try:
-                reports = await release_reports.about_crds(self._context, revision, history)
+                reports = await release_reports.from_manifests(self._context, revision, history)
             except helm.UnreadableRelease as error:
                 reports = [release_reports.unreadable(secret, error)]
             await together(map(self._post, reports))
             stands = any(each.is_warning for each in reports)
-            self._crds_checked[key] = time.monotonic() + REMIND_SECONDS / 2 if stands else None
-        if self._crds_checked[key]:
+            self._unpacked[key] = time.monotonic() + REMIND_SECONDS / 2 if stands else None
+        if self._unpacked[key]:
             self._look_within(REMIND_SECONDS)
 
     async def _post(self, report: Report) -> None:

@@ -1,5 +1,9 @@
 """Compares a workload with its deployer's record."""
 
+from contextlib import suppress
+from dataclasses import replace
+
+from kubemolt import kinds
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import CSVS
@@ -7,8 +11,11 @@ from kubemolt.cluster.errors import ApiError
 from kubemolt.deployers import helm, olm
 from kubemolt.detect import drift, leftovers
 from kubemolt.detect.drift import Drift
+from kubemolt.detect.inventory import Inventory
 from kubemolt.detect.leftovers import Leftover
+from kubemolt.engine.approval import Blocked
 from kubemolt.engine.context import Context, together
+from kubemolt.engine.defaults import defaulted
 from kubemolt.planning import removal
 
 
@@ -20,14 +27,32 @@ async def drift_of(context: Context, live: Json, history: list[Json]) -> Drift |
     if olm.owner_of(live):
         return drift.of_operator(live, await context.cluster.find(CSVS, obj.namespace(live), olm.ORIGINALS))
     revision = await context.releases.read(history[0]) if history and helm.is_over(history[0]) else None
-    if revision is None or drift.wanted(live, revision.manifest_of(live)) is None:
+    if revision is None:
         return None
-    before = await context.releases.read(helm.previous(history))
-    return drift.of_release(live, revision, before, await context.inventories.read(obj.namespace(live)))
+    if drift.wanted(live, revision.manifest_of(live)):
+        before = await context.releases.read(helm.previous(history))
+        return drift.of_release(live, revision, before, await _inventory(context, obj.namespace(live)))
+    if given := drift.other_fields(live, revision):
+        with suppress(Blocked):  # The API server finds them invalid, and no plan helps with that.
+            fields = await defaulted(context.cluster, live, kinds.of(live).selector(live), given)
+            return drift.of_other_fields(live, revision, {field: fields[field] for field in given})
+    return None
+
+
+async def _inventory(context: Context, namespace: str) -> Inventory:
+    inventory = await context.inventories.read(namespace)
+    others = (kind.resource for kind in kinds.WORKLOADS if kind not in kinds.REPLICATED)
+    lists = await together(context.cluster.find(each, namespace) for each in others)
+    return replace(inventory, workloads=[each for items in (inventory.workloads, *lists) for each in items])
 
 
 async def leftovers_of(context: Context, live: Json, history: list[Json]) -> list[Leftover]:
-    if obj.is_ignored(live) or obj.is_deleting(live) or not leftovers.scheduling(live):
+    if (
+        obj.is_ignored(live)
+        or obj.is_deleting(live)
+        or kinds.of(live) not in kinds.WORKLOADS
+        or not leftovers.scheduling(live)
+    ):
         return []
     found = await _in_release(context, live, history) if helm.release_of(live) else leftovers.of_apply(live)
     if not found:

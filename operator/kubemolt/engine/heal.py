@@ -33,7 +33,7 @@ from kubemolt.planning.plans import plan_for, plan_name
 
 async def heal(supervisor: Supervisor, update: Update) -> None:
     wanted = masking.unmask(update.wanted)
-    if not update.live or wanted is None or obj.selector(wanted) == obj.selector(update.live):
+    if not update.live or wanted is None or not kinds.of(wanted).changes(update.live, wanted):
         raise Refused(f"The annotation {names.MARKER} is kubemolt's own and cannot be stored. Remove it", INVALID)
     try:
         async with asyncio.timeout(supervisor.context.settings.answer_within.total_seconds()):
@@ -51,9 +51,9 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
     if not update.dry_run:
         supervisor.context.hold_timers.restart(namespace)
     own = [Right("delete", kind.resource, namespace, obj.name(wanted)), Right("create", kind.resource, namespace)]
-    mode, _ = await asyncio.gather(mode_of(cluster, namespace), _require(cluster, update, own))
+    mode, _ = await asyncio.gather(mode_of(cluster, namespace), _require(cluster, update, wanted, own))
     if mode is None:
-        raise Refused(f"spec.selector is immutable, and namespace {namespace} has not opted in to kubemolt", INVALID)
+        raise Refused(f"{messages.in_place(update.live, wanted)}, and namespace {namespace} has not opted in", INVALID)
     plans = await _wait_until_free(cluster, update.live)
     live = await cluster.refresh(update.live)
     if live is None or obj.as_manifest(live) != obj.as_manifest(update.live):
@@ -67,10 +67,11 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
         paused=kind.is_paused(as_declared(wanted)),
         stops_pods_first=kind.stops_pods_first(wanted),
     )
-    change = Wanted(obj.selector(wanted), _fields(wanted))
+    change = Wanted(kind.selector(wanted), _fields(live, wanted))
     is_granted = any(_has_approval(each, _plan_name(live, wanted)) for each in plans)
     proposal = await propose(cluster, live, change, request, awaits_request=is_granted or mode == names.AUTO)
-    await _require(cluster, update, proposal.rights)
+    proposal.assessment.concerns += kind.needs_consent(live, wanted)
+    await _require(cluster, update, wanted, proposal.rights)
     approved = (is_granted or (mode == names.AUTO and not proposal.assessment.concerns)) and not proposal.obstacles
     if update.dry_run or not proposal.encoded:
         _preview(update, proposal, approved=approved)
@@ -91,23 +92,27 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
     finally:
         if not answered.done():
             answered.set_result(False)
-    update.warnings.extend([messages.migrated(record.plan, proposal.migration), *_side_effects(proposal)])
+    update.warnings.extend(
+        [messages.migrated(record.plan, proposal.migration, proposal.restarts), *_side_effects(proposal)]
+    )
 
 
 def _has_approval(stored: Json, name: str) -> bool:
     return obj.name(stored) == name and plan.phase_of(stored) in plan.WAITING and plan.spec_of(stored).approved
 
 
-def _fields(wanted: Json) -> Json:
+def _fields(live: Json, wanted: Json) -> Json:
     """What a plan needs in order to roll the update out by itself, once somebody approves it."""
-    return {key: wanted["spec"][key] for key in kinds.of(wanted).rollout_fields if key in wanted["spec"]}
+    kind = kinds.of(live)
+    changes = obj.without(kind.changes(live, wanted), *(["selector"] if kind.selector(live) else []))
+    return {key: wanted["spec"][key] for key in kind.rollout_fields if key in wanted["spec"]} | changes
 
 
-async def _require(cluster: Cluster, update: Update, rights: list[Right]) -> None:
+async def _require(cluster: Cluster, update: Update, wanted: Json, rights: list[Right]) -> None:
     granted = await together(has_right(cluster, update.user, right) for right in rights)
     if missing := [str(right) for right, is_granted in zip(rights, granted, strict=True) if not is_granted]:
         raise Refused(
-            f"{messages.in_place(update.live)}. kubemolt changes it only for somebody who "
+            f"{messages.in_place(update.live, wanted)}. kubemolt changes it only for somebody who "
             f"could do so by hand, and {update.username} may not {' or '.join(missing)}"
         )
 
@@ -126,7 +131,7 @@ async def _wait_until_free(cluster: Cluster, workload: Json) -> list[Json]:
 async def _ask_others(cluster: Cluster, update: Update, wanted: Json) -> None:
     """Other validating webhooks run beside this one, so their answer would come after the migration."""
     rest = masking.without_marker(update.wanted)
-    asked = [cluster.create(obj.as_manifest(wanted), dry_run=True), cluster.try_update(rest)]
+    asked = [cluster.create(kinds.of(wanted).as_new(wanted), dry_run=True), cluster.try_update(rest)]
     for error in await together(map(refusal, asked)):
         # A full quota is a matter of the migration, and is reported with its plan.
         if error and not error.exceeds_quota:
@@ -138,13 +143,15 @@ def _preview(update: Update, proposal: Proposal, *, approved: bool) -> None:
     if proposal.obstacles:
         raise Refused(f"{subject}, and kubemolt cannot migrate it safely: {proposal.obstacles}")
     would = "migrate it" if approved else "make a MigrationPlan and wait for approval"
-    update.warnings.extend([f"{subject}. kubemolt would {would}; {messages.outcome(proposal.migration)}"])
+    update.warnings.extend(
+        [f"{subject}. kubemolt would {would}; {messages.outcome(proposal.migration, proposal.restarts)}"]
+    )
     update.warnings.extend(proposal.assessment.concerns + proposal.assessment.notes)
 
 
 def _plan_name(live: Json, wanted: Json) -> str:
     """The same for the same change, so a deployer that retries in a loop makes one plan."""
-    return plan_name(live, obj.uid(live), obj.template(live), obj.selector(wanted), _fields(wanted))
+    return plan_name(live, obj.uid(live), obj.template(live), kinds.of(live).selector(wanted), _fields(live, wanted))
 
 
 async def _record_for(cluster: Cluster, live: Json, wanted: Json, plans: list[Json], *, approved: bool) -> Record:
@@ -162,7 +169,7 @@ async def _record_for(cluster: Cluster, live: Json, wanted: Json, plans: list[Js
     running: Json = {"metadata": {"finalizers": [names.FINALIZER]}, "spec": {"approved": True}}
     if existing:
         return Record(cluster, await cluster.patch(existing, running, unchanged=True) if approved else existing)
-    spec = {"selector": obj.selector(wanted), "approved": approved, "fields": _fields(wanted)}
+    spec = {"selector": kinds.of(live).selector(wanted), "approved": approved, "fields": _fields(live, wanted)}
     return Record(cluster, await cluster.create(plan_for(live, name, names.ADMISSION, spec)))
 
 

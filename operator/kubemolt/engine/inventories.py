@@ -35,7 +35,7 @@ class Inventories:
             await asyncio.wait([earlier])
         self._running[namespace] = self._next.pop(namespace)
         try:
-            listed = (*_LISTED.values(), *(kind.resource for kind in kinds.ALL))
+            listed = (*_LISTED.values(), *(kind.resource for kind in kinds.REPLICATED))
             reads = (self._cluster.find(each, namespace) for each in listed)
             rules, *lists = await asyncio.gather(destination_rules(self._cluster, namespace), *reads)
         finally:

@@ -2,13 +2,13 @@
 
 from kubemolt.api import objects as obj
 from kubemolt.api.plan import MOVING, Step, StepName
-from kubemolt.engine import repoint, steps, survey
+from kubemolt.engine import replica_sets, repoint, steps
 from kubemolt.engine.context import is_going
 from kubemolt.engine.run import Execution, Run
 from kubemolt.engine.runner import Interruptions, Runner
 from kubemolt.engine.steps import borrowers, bridge, freeze
 from kubemolt.planning import messages
-from kubemolt.planning.migration import Migration
+from kubemolt.planning.families import migration_of
 from kubemolt.planning.steps import steps_of
 
 
@@ -25,7 +25,11 @@ class MigrationRunner(Runner):
         status, snapshot = self._record.status, self._run.snapshot
         # After Replace, the retry of a deployer whose update needed approval passes without a trace.
         last = (
-            [StepName.AWAIT_UPDATE] if snapshot.awaits_request else [StepName.REPLACE] if snapshot.request else MOVING
+            [StepName.AWAIT_UPDATE]
+            if snapshot.awaits_request
+            else [StepName.REPLACE]
+            if snapshot.request
+            else [StepName.REPLACE, *MOVING]
         )
         return not status.undo_steps and not self._run.migration.is_in_place and status.has_yet_to(*last)
 
@@ -37,24 +41,32 @@ class MigrationRunner(Runner):
         if cause == messages.UNDO_ASKED:
             # The update has landed, so its template is taken back too.
             run.note(awaits_request=False)
-        run.migration = Migration(run.snapshot, undoing=True)
+        run.migration = migration_of(run.snapshot, undoing=True)
         status.pod_labels = run.migration.change.labels
         return steps_of(run.migration, status.services)
 
     def _outcome(self) -> tuple[str, str]:
         migration = self._run.migration
-        done = f"is now {obj.title(migration.destination)}" if migration.is_rename else "has its new selector"
+        done = (
+            f"is now {obj.title(migration.destination)}"
+            if migration.is_rename
+            else f"has its new {messages.subject(migration)}"
+        )
         return "Migrated", f"{obj.title(migration.source)} {done}"
 
     async def make_way(self) -> None:
         await repoint.repoint(self._run)
+        # The next plan starts from the workload as it is, and would not know that these are still due.
+        for name in (StepName.EXPAND_CLAIMS, StepName.OUTDATE_PODS):
+            if self._record.status.has_yet_to(name):
+                await self._perform(name)
 
     async def leave(self) -> None:
         run = self._run
         cluster, target = run.cluster, run.snapshot.target
         live = await cluster.reread(target)
         if await is_going(cluster, run.namespace):
-            for held in (*filter(None, [live]), *await survey.children(cluster, target)):
+            for held in (*filter(None, [live]), *await replica_sets.of(cluster, target)):
                 await cluster.remove_finalizer(held)
             return
         await freeze.thaw(run, live)

@@ -2,20 +2,20 @@
 
 from collections.abc import Awaitable
 
-from kubemolt.api import names, resources, selectors
+from kubemolt.api import names, quantities, resources, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
 from kubemolt.cluster.access import Right
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.detect.impact import steered_by
-from kubemolt.detect.revisions import is_running, reservation
+from kubemolt.detect.revisions import reservation
 from kubemolt.detect.surroundings import Surroundings
-from kubemolt.engine import pods
+from kubemolt.engine import custody, pods
 from kubemolt.engine.context import together
-from kubemolt.planning import rename
+from kubemolt.planning import messages, rename
 from kubemolt.planning.assessment import Assessment, assess
-from kubemolt.planning.migration import Migration, pod_label_changes, relabelled_child
+from kubemolt.planning.migration import Migration
 
 _PROBE_LABELS = {"app": names.NAME}
 PROBE_SPEC = {
@@ -58,6 +58,8 @@ async def preflight(cluster: Cluster, migration: Migration, around: Surroundings
     others = [pod for pod in served if obj.uid(pod) not in own and obj.is_active(pod)]
     if not assessment.blockers:
         writes = _writes(cluster, migration, around.pods, assessment.services, served)
+        for claim, size in assessment.expansions:
+            writes[f"expanding {obj.title(claim)}"] = cluster.try_patch(claim, quantities.requesting(size))
         for what, error in zip(writes, await together(map(refusal, writes.values())), strict=True):
             if error:
                 assessment.blockers.append(f"{what} would be refused: {error}")
@@ -69,6 +71,7 @@ async def preflight(cluster: Cluster, migration: Migration, around: Surroundings
         each.subject for each in migration.snapshot.followers if each.subject["kind"] != resources.SERVICES.kind
     ]
     rights += [Right("patch", resources.of_kind(each["kind"]), namespace, obj.name(each)) for each in followers]
+    rights += [Right("patch", resources.CLAIMS, namespace, obj.name(claim)) for claim, _ in assessment.expansions]
     return assessment, rights + ([Right("patch", resources.PODS, namespace)] if others else [])
 
 
@@ -83,25 +86,21 @@ def _writes(
         else _swapping(cluster, migration, bridges, own_pods)
     )
     writes[f"deleting {obj.title(target)}"] = cluster.delete(target, orphan=True, dry_run=True)
-    writes[f"restoring {obj.title(target)}"] = cluster.create(obj.as_manifest(target), dry_run=True)
+    writes[f"restoring {obj.title(target)}"] = cluster.create(migration.kind.as_new(target), dry_run=True)
     for pod in {obj.controller_uid(pod): pod for pod in served}.values():
-        writes[f"labelling {obj.title(pod)}"] = _patch(cluster, pod, {"metadata": {"labels": bridges}})
+        writes[f"labelling {obj.title(pod)}"] = cluster.try_patch(pod, {"metadata": {"labels": bridges}})
     for service in services:
         selector = obj.replacing(selectors.of_service(service), {names.bridge_label(obj.name(service)): "true"})
-        writes[f"changing {obj.title(service)}"] = _patch(cluster, service, {"spec": {"selector": selector}})
+        writes[f"changing {obj.title(service)}"] = cluster.try_patch(service, {"spec": {"selector": selector}})
     for follower in migration.snapshot.followers:
         if follower.after:
             changes = {"spec": {follower.field: follower.after}}
-            writes[f"changing {obj.title(follower.subject)}"] = _patch(cluster, follower.subject, changes)
+            writes[f"changing {obj.title(follower.subject)}"] = cluster.try_patch(follower.subject, changes)
     for dependent in migration.snapshot.owned:
-        writes[f"detaching {obj.title(dependent)}"] = _patch(
-            cluster, dependent, {"metadata": {"ownerReferences": None}}
+        writes[f"detaching {obj.title(dependent)}"] = cluster.try_patch(
+            dependent, {"metadata": {"ownerReferences": None}}
         )
     return writes
-
-
-def _patch(cluster: Cluster, live: Json, changes: Json) -> Awaitable[Json]:
-    return cluster.patch(live, changes, strategic=live["kind"] == "Pod", dry_run=True)
 
 
 def _renaming(cluster: Cluster, migration: Migration, bridges: Labels) -> dict[str, Awaitable[object]]:
@@ -110,44 +109,25 @@ def _renaming(cluster: Cluster, migration: Migration, bridges: Labels) -> dict[s
     bridged = {"template": {"metadata": {"labels": bridges}}}
     writes: dict[str, Awaitable[object]] = {
         f"creating {obj.title(successor)}": cluster.create(successor, dry_run=True),
-        f"scaling {obj.title(target)} down": _patch(cluster, target, {"spec": {"replicas": 0} | bridged}),
+        f"scaling {obj.title(target)} down": cluster.try_patch(target, {"spec": {"replicas": 0} | bridged}),
     }
     return writes | {
-        f"changing {obj.title(each)}": _patch(cluster, each, {"spec": bridged}) for each in migration.snapshot.children
+        f"changing {obj.title(each)}": cluster.try_patch(each, {"spec": bridged})
+        for each in migration.snapshot.children
     }
 
 
 def _swapping(
     cluster: Cluster, migration: Migration, bridges: Labels, own_pods: list[Json]
 ) -> dict[str, Awaitable[object]]:
-    target, revisions = migration.snapshot.target, migration.revisions
+    target = migration.snapshot.target
     title, held = obj.title(target), {"finalizers": [names.FINALIZER]}
     replacement = migration.replacement([])
-    if revisions.lingering:
+    if migration.revisions.lingering:
         replacement = obj.with_pod_labels(replacement, obj.pod_labels(replacement) | bridges)
     writes: dict[str, Awaitable[object]] = {
-        f"creating {title} with the new selector": cluster.create(replacement, dry_run=True),
-        f"putting a finalizer on {title}": _patch(cluster, target, {"metadata": held}),
-        f"removing the finalizers of {title}": _patch(cluster, target, {"metadata": {"finalizers": None}}),
+        f"creating {title} with the new {messages.subject(migration)}": cluster.create(replacement, dry_run=True),
+        f"putting a finalizer on {title}": cluster.try_patch(target, {"metadata": held}),
+        f"removing the finalizers of {title}": cluster.try_patch(target, {"metadata": {"finalizers": None}}),
     }
-    for child in filter(migration.final_revisions.needs_recreating, migration.final_revisions.children):
-        rewritten = relabelled_child(migration.final_revisions, child)
-        writes[f"deleting {obj.title(child)}"] = cluster.delete(child, dry_run=True)
-        writes[f"creating {obj.title(child)} again"] = cluster.create(rewritten, dry_run=True)
-    for child in revisions.children:
-        name, wanted = obj.title(child), migration.child(child, [])
-        changes: Json = {"metadata": {"ownerReferences": None} | wanted["metadata"] | held}
-        if is_running(child):
-            changes["spec"] = {"template": {"metadata": {"labels": bridges}}}
-        writes[f"changing {name}"] = _patch(cluster, child, changes)
-        if revisions.needs_recreating(child):
-            writes[f"deleting {name}"] = cluster.delete(child, dry_run=True)
-            writes[f"creating {name} again"] = cluster.create(wanted, dry_run=True)
-            writes[f"restoring {name}"] = cluster.create(obj.as_manifest(child), dry_run=True)
-        if labels := pod_label_changes(revisions, child):
-            for pod in list(filter(obj.is_active, pods.owned_by(child, own_pods)))[:1]:
-                released = {"ownerReferences": pods.disowning(pod)} if revisions.needs_recreating(child) else {}
-                writes[f"relabelling {obj.title(pod)}"] = _patch(
-                    cluster, pod, {"metadata": {"labels": labels} | released}
-                )
-    return writes
+    return writes | custody.of(migration.kind).trials(cluster, migration, bridges, own_pods)

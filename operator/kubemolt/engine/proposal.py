@@ -1,5 +1,6 @@
 """Turns a wanted selector and template into a stored plan: blocked, waiting for approval or running."""
 
+import asyncio
 import json
 from dataclasses import dataclass, replace
 
@@ -16,15 +17,14 @@ from kubemolt.detect import borrowing, impact
 from kubemolt.detect.borrowing import Lender
 from kubemolt.detect.change import revision_of
 from kubemolt.detect.templates import unbridged_template
-from kubemolt.engine import pods, survey
-from kubemolt.engine.context import together
+from kubemolt.engine import custody, survey
 from kubemolt.engine.preflight import preflight
 from kubemolt.engine.record import Record
-from kubemolt.kinds.kind import available
 from kubemolt.planning import messages, rename
 from kubemolt.planning.assessment import Assessment
+from kubemolt.planning.families import migration_of
 from kubemolt.planning.followers import followers
-from kubemolt.planning.migration import Migration, as_declared, as_recorded, state_of
+from kubemolt.planning.migration import Migration, as_declared
 from kubemolt.planning.steps import steps_of
 
 MAX_PODS_NAMED = 100
@@ -43,6 +43,7 @@ class Proposal:
     migration: Migration
     assessment: Assessment
     rights: list[Right]
+    restarts: int
     restarting: list[str]
     encoded: str
     """Empty if it is too large to store."""
@@ -71,29 +72,31 @@ async def propose(
     awaits_request: bool,
     lender: Lender | None = None,
 ) -> Proposal:
-    children, owned, borrowers = await together(
-        read(cluster, live) for read in (survey.children, survey.owned, survey.borrowers)
+    kind = kinds.of(live)
+    recorded, owned, borrowers = await asyncio.gather(
+        custody.of(kind).survey(cluster, live), survey.owned(cluster, live), survey.borrowers(cluster, live)
     )
     declared, loan = as_declared(live), None
-    if kinds.of(live).lender(live):
+    if kind.lender(live):
         lender = lender or Lender({}, unbridged_template(await survey.lender(cluster, live) or {}))
-        loan = borrowing.loan(live, children, lender, wanted.selector)
+        loan = borrowing.loan(live, recorded["children"], lender, wanted.selector)
         wanted = replace(wanted, fields=wanted.fields | {"template": loan.template})
     snapshot = Snapshot(
         original=declared,
         target=declared,
         request=request,
         awaits_request=awaits_request,
-        children=list(map(as_recorded, children)),
         owned=owned,
-        available=available(live),
-        state=state_of(live),
+        available=kind.available(live),
+        state=kind.memory(live),
         borrowed=loan.borrowed if loan else {},
         borrowers=sorted(map(obj.name, borrowers)),
-        **vars(wanted),
+        **vars(wanted) | recorded,
     )
-    migration = Migration(snapshot)
+    migration = migration_of(snapshot)
     around = await survey.surroundings(cluster, migration)
+    if migration.outdates_pods:
+        snapshot.pods = list(map(obj.uid, around.pods))
     snapshot.followers = followers(migration, around)
     snapshot.ahead = [obj.name(each) for each in around.services if impact.is_ahead(each, migration.change)]
     if wanted.new_name:
@@ -110,8 +113,8 @@ async def propose(
     if (size := 2 * len(encoded) + len(json.dumps(wanted.fields))) > MAX_STORED_BYTES:
         assessment.blockers.append(f"its plan would take {size:,} bytes, and the limit is {MAX_STORED_BYTES:,}")
         encoded = ""
-    restarting = [pod for child in migration.revisions.restarting for pod in pods.owned_by(child, around.pods)]
-    return Proposal(migration, assessment, rights, sorted(map(obj.name, filter(obj.is_active, restarting))), encoded)
+    restarting = sorted(map(obj.name, migration.restarting(around.pods)))
+    return Proposal(migration, assessment, rights, migration.restarts(around.pods), restarting, encoded)
 
 
 async def propose_following(cluster: Cluster, migration: Migration, rollout: Json) -> Proposal:
@@ -141,12 +144,13 @@ async def _include(cluster: Cluster, migration: Migration, rollout: Json, assess
 async def store(record: Record, proposal: Proposal, *, approved: bool) -> None:
     """Write the preview and the snapshot. The write fails if the plan changed since it was read."""
     migration, status = proposal.migration, record.status
-    status.change, status.pod_labels = messages.change(migration), migration.change.labels
-    status.restarts, status.services = migration.revisions.restarts, proposal.services
+    status.change, status.pod_labels = messages.change(migration), migration.change.labels or None
+    status.restarts, status.services = proposal.restarts, proposal.services
     status.target_revision = revision_of(migration.snapshot.original)
     status.restarting, status.touches = proposal.restarting[:MAX_PODS_NAMED], proposal.touches
     status.notes = proposal.assessment.concerns + proposal.assessment.notes
-    status.steps, status.snapshot = steps_of(migration, proposal.services), proposal.encoded or None
+    status.steps = steps_of(migration, proposal.services, expands=bool(proposal.assessment.expansions))
+    status.snapshot = proposal.encoded or None
     if proposal.obstacles:
         message = f"{obj.title(migration.snapshot.target)} cannot be migrated safely: {proposal.obstacles}"
         await record.report(Phase.BLOCKED, "Unsafe", proposal.preamble + message, unchanged=True)

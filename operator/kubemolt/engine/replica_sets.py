@@ -1,10 +1,19 @@
 """Changes to ReplicaSets, each followed by evidence that the controller manager has seen it."""
 
+from kubemolt import kinds
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
+from kubemolt.api.resources import REPLICA_SETS
+from kubemolt.cluster.client import Cluster
+from kubemolt.detect.revisions import children_of
 from kubemolt.engine import pods
 from kubemolt.engine.run import Run
+
+
+async def of(cluster: Cluster, workload: Json) -> list[Json]:
+    has_any = kinds.of(workload).children == REPLICA_SETS
+    return children_of(workload, await cluster.find(REPLICA_SETS, obj.namespace(workload))) if has_any else []
 
 
 async def set_pod_labels(run: Run, replica_set: Json, labels: Labels) -> Json:

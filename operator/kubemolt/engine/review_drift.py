@@ -8,6 +8,7 @@ from kubemolt.api import objects as obj
 from kubemolt.engine import crd_guard, examine
 from kubemolt.engine.approval import is_own, require_covered, require_startable
 from kubemolt.engine.context import Context
+from kubemolt.engine.defaults import defaulted
 from kubemolt.engine.proposal import Wanted, propose, store
 from kubemolt.engine.record import Record
 from kubemolt.planning import findings
@@ -19,10 +20,10 @@ async def review_drift(context: Context, record: Record) -> None:
     outdated = f"{obj.title(target)} or its deployer's record has changed"
     history = await examine.history_of(context, live) if live else []
     drift = await examine.drift_of(context, live, history) if live else None
-    if not (drift and findings.asks_the_same(record.plan, findings.drift_plan(drift))):
+    if not (drift and drift.fields and findings.asks_the_same(record.plan, findings.drift_plan(drift))):
         await record.supersede(outdated)
         return
-    wanted = Wanted(drift.change.selector, {"template": drift.change.template})
+    wanted = Wanted(drift.selector, await defaulted(cluster, drift.live, drift.selector, {}) | drift.fields)
     proposal = await propose(cluster, drift.live, wanted, findings.as_request(drift), awaits_request=False)
     proposal.assessment.concerns += drift.doubts
     proposal.assessment.notes += drift.notes

@@ -1,5 +1,6 @@
 """Previews a Remove plan that waits, and starts it once a person has approved it. Also starts undoing one."""
 
+from kubemolt import kinds
 from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.plan import Phase
@@ -37,7 +38,7 @@ async def review_removal(context: Context, record: Record) -> None:
         raise error if error.is_transient else Blocked("Unsafe", f"Changing {obj.title(live)} is refused: {error}")
 
     status.change, status.target_revision = f"remove {', '.join(paths)}", revision_of(live)
-    status.restarts, status.steps = obj.replicas(live), removal.steps(paths)
+    status.restarts, status.steps = kinds.of(live).size(live), removal.steps(paths)
     if spec.approved:
         status.snapshot = snapshot.encode()
         await record.start("Started", f"{preamble}Changing {obj.title(live)}: {status.change}")

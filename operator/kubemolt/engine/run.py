@@ -13,7 +13,7 @@ from kubemolt.api.snapshot import Snapshot
 from kubemolt.cluster.view import View, until
 from kubemolt.engine.context import Context
 from kubemolt.engine.record import Record
-from kubemolt.planning.migration import Migration
+from kubemolt.planning.families import migration_of
 
 RESUME_GRACE = timedelta(seconds=30)
 
@@ -82,7 +82,9 @@ class Execution:
 class Run(Execution):
     def __init__(self, context: Context, record: Record, answered: asyncio.Future[bool] | None) -> None:
         super().__init__(context, record, answered)
-        self.migration = Migration(Snapshot.decode(record.status.snapshot or ""), bool(record.status.undo_steps))
+        self.migration = migration_of(
+            Snapshot.decode(record.status.snapshot or ""), undoing=bool(record.status.undo_steps)
+        )
 
     @property
     def snapshot(self) -> Snapshot:
@@ -93,7 +95,7 @@ class Run(Execution):
         snapshot = self.snapshot.model_copy(update=changes)
         if snapshot != self.snapshot:
             self.record.status.snapshot = snapshot.encode()
-            self.migration = Migration(snapshot, self.migration.undoing)
+            self.migration = migration_of(snapshot, undoing=self.migration.undoing)
 
     async def remember(self, **changes: Any) -> None:
         """Store what the next write would make unrecoverable."""

@@ -22,7 +22,7 @@ ATTEMPTS_BEFORE_STALLING = 10
 # An API server that has just started refuses everything until it has loaded its RBAC rules.
 REFUSAL_SECONDS = 3
 # These only wait, and the next plan does whatever they leave.
-YIELDING = (StepName.AWAIT_UPDATE, StepName.DRAIN, StepName.AWAIT_SERVICES)
+YIELDING = (StepName.AWAIT_UPDATE, StepName.DRAIN, StepName.AWAIT_CLAIMS, StepName.AWAIT_SERVICES)
 
 log = structlog.get_logger()
 

@@ -12,8 +12,8 @@ from kubemolt.engine.run import Run
 
 
 async def _services(run: Run) -> list[Json]:
-    is_stateful = run.migration.kind.is_stateful
-    return await run.cluster.find(SERVICES, run.namespace, metadata_only=True) if is_stateful else []
+    steers = run.migration.kind.steers_services
+    return await run.cluster.find(SERVICES, run.namespace, metadata_only=True) if steers else []
 
 
 async def _annotate(run: Run, services: list[Json], value: str | None) -> None:

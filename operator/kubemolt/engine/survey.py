@@ -5,16 +5,11 @@ from kubemolt.api import objects as obj
 from kubemolt.api import resources
 from kubemolt.api.objects import Json
 from kubemolt.cluster.client import Cluster
-from kubemolt.detect.revisions import children_of
 from kubemolt.detect.surroundings import Surroundings
-from kubemolt.engine import pods
+from kubemolt.engine import custody
 from kubemolt.engine.context import together
 from kubemolt.engine.subsets import destination_rules
 from kubemolt.planning.migration import Migration
-
-
-async def children(cluster: Cluster, workload: Json) -> list[Json]:
-    return children_of(workload, await cluster.find(kinds.of(workload).children, obj.namespace(workload)))
 
 
 async def owned(cluster: Cluster, workload: Json) -> list[Json]:
@@ -45,24 +40,28 @@ async def borrowers(cluster: Cluster, workload: Json) -> list[Json]:
 async def surroundings(cluster: Cluster, migration: Migration) -> Surroundings:
     target, own = migration.snapshot.target, migration.snapshot.children
     namespace, own_uids = obj.namespace(target), set(map(obj.uid, own))
-    adopters = (migration.kind.children, resources.DAEMON_SETS, resources.REPLICATION_CONTROLLERS)
+    adopters = (resources.REPLICA_SETS, resources.DAEMON_SETS, resources.REPLICATION_CONTROLLERS)
     listed = (resources.SERVICES, resources.NETWORK_POLICIES, resources.BUDGETS, resources.AUTOSCALERS, *adopters)
     lists = (cluster.find(each, namespace) for each in listed)
     found, rules, services, policies, budgets, scalers, *controllers = await together(
-        [pods.of_revisions(cluster, namespace, migration.revisions, own), destination_rules(cluster, namespace), *lists]
+        [custody.of(migration.kind).pods(cluster, migration), destination_rules(cluster, namespace), *lists]
     )
-    moves_budgets = budgets and not migration.snapshot.request
-    all_pods = await cluster.find(resources.PODS, namespace, metadata_only=True) if moves_budgets else []
+    needs_all = (
+        budgets and not migration.snapshot.request
+    ) or migration.kind.children == resources.CONTROLLER_REVISIONS
+    all_pods = await cluster.find(resources.PODS, namespace, metadata_only=True) if needs_all else []
+    own_uids |= set(map(obj.uid, found))
+    needs_claims = migration.is_rename or "volumeClaimTemplates" in migration.other_changes
     scaled = {"kind": target["kind"], "name": obj.name(target)}
     return Surroundings(
-        pods=[pod for pod in found if obj.controller_uid(pod) in own_uids],
-        other_pods=[pod for pod in all_pods if obj.controller_uid(pod) not in own_uids and not obj.is_deleting(pod)],
+        pods=found,
+        other_pods=[pod for pod in all_pods if obj.uid(pod) not in own_uids and not obj.is_deleting(pod)],
         controllers=[each for items in controllers for each in items if obj.uid(each) not in own_uids],
         services=services,
         policies=policies,
         budgets=budgets,
         destination_rules=rules,
         autoscalers=[each for each in scalers if scaled.items() <= each["spec"]["scaleTargetRef"].items()],
-        claims=await cluster.find(resources.CLAIMS, namespace) if migration.is_rename else [],
+        claims=await cluster.find(resources.CLAIMS, namespace) if needs_claims else [],
         namesake=await cluster.reread(migration.destination) if migration.is_rename else None,
     )

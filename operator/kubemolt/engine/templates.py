@@ -5,7 +5,7 @@ from kubemolt.api import selectors
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json, Labels
 from kubemolt.detect.holds import bridges_for
-from kubemolt.engine import pausing, replica_sets, survey
+from kubemolt.engine import pausing, replica_sets
 from kubemolt.engine.context import together
 from kubemolt.engine.run import Run
 from kubemolt.planning import pauses
@@ -32,6 +32,6 @@ async def set_bridges(run: Run, live: Json, holds: list[Hold]) -> None:
             child = await replica_sets.relabel(run, child, manifest)
         await replica_sets.observed(run, child)
 
-    await together(map(change, await survey.children(cluster, live)))
+    await together(map(change, await replica_sets.of(cluster, live)))
     relabelling = {"spec": {"template": {"metadata": {"labels": changes}}}} if changes else {}
     await pausing.write(cluster, live, obj.merged(relabelling, pauses.resumption(live)))

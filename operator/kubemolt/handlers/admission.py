@@ -63,6 +63,5 @@ def register(registry: kopf.OperatorRegistry, supervisor: Supervisor) -> None:
 
     mutating(SERVICES, lambda update: admit_service(cluster, update, timers.of(obj.namespace(update.live))))
     mutating(DEPLOYMENTS, lambda update: admit_workload(cluster, update))
-    kopf.on.validate(DEPLOYMENTS.group, DEPLOYMENTS.version, DEPLOYMENTS.plural, id=VALIDATE, registry=registry)(
-        validate
-    )
+    for each in (SERVICES, DEPLOYMENTS):
+        kopf.on.validate(each.group, each.version, each.plural, id=VALIDATE, registry=registry)(validate)

@@ -1,12 +1,14 @@
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import DEPLOYMENTS
-from kubemolt.kinds.kind import Hindrance, Kind, available
+from kubemolt.api.resources import DEPLOYMENTS, REPLICA_SETS
+from kubemolt.kinds.kind import Hindrance, Kind
 
 
 class Deployment(Kind):
     resource = DEPLOYMENTS
-    immutable_fields = ("spec.selector",)
+    children = REPLICA_SETS
+    immutable_fields = ("selector",)
+    rollout_fields = ("template", "strategy", "minReadySeconds")
     hash_label = "pod-template-hash"
     revision_annotation = "deployment.kubernetes.io/revision"
     resume_command = "kubectl -n {namespace} rollout resume deployment/{name}"
@@ -25,7 +27,7 @@ class Deployment(Kind):
         return obj.is_observed(workload)
 
     def is_healthy(self, workload: Json) -> bool:
-        return self.is_replaced(workload) and available(workload) == obj.replicas(workload)
+        return self.is_replaced(workload) and self.available(workload) == obj.replicas(workload)
 
     def hindrance(self, workload: Json) -> Hindrance:
         if self.is_paused(workload):

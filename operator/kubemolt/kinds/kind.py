@@ -1,65 +1,137 @@
-"""What the other layers need to know about a kind of workload."""
+"""What the other layers need to know about a kind that kubemolt migrates.
+
+`children` picks the mechanism. Pods are kept through their ReplicaSets, or are adopted again along with their
+ControllerRevisions. Any other kind is simply created again.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Literal
 
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import REPLICA_SETS, Resource
+from kubemolt.api.resources import Resource
+from kubemolt.api.values import are_same
 
 Hindrance = Literal["", "Paused", "RolloutStalled"]
 
 
 class Kind(ABC):
     resource: Resource
+    children: Resource | None
     immutable_fields: tuple[str, ...]
-    """Dotted paths. Only an update that changes one of them reaches the webhook."""
-    rollout_fields = ("template", "strategy", "minReadySeconds")
+    """Of the spec."""
+    rollout_fields: tuple[str, ...] = ()
     """The fields of the spec that say what is rolled out, and how."""
-    children = REPLICA_SETS
+    allocated_fields: tuple[str, ...] = ()
+    """Those that the API server fills in if they are blank, with a value that nothing else has."""
     dependents: tuple[Resource, ...] = ()
     """What its controller creates beside the children, and finds again by their owner."""
-    hash_label: str
+    hash_label = ""
     """The label that tells one revision's pods from another's."""
-    revision_annotation: str
-    is_stateful = False
-    """Whether its controller keeps decisions in the status, and in the selectors of Services."""
-    resume_command: str
-    undo_command: str
+    revision_annotation = ""
+    steers_services = False
+    """Whether its controller writes to Services, and has to lose sight of it before it goes."""
+    has_memory = False
+    """Whether its status holds what its controller cannot work out again."""
+    resume_command = ""
+    undo_command = ""
 
-    @abstractmethod
+    # What changes.
+
+    @property
+    def trigger(self) -> str:
+        """The CEL condition under which an update reaches the webhook."""
+        return " || ".join(f"object.spec.?{field} != oldObject.spec.?{field}" for field in self.immutable_fields)
+
+    def selector(self, workload: Json) -> Json:
+        """The selector that its pods have to follow."""
+        return obj.selector(workload)
+
+    def changes(self, live: Json, wanted: Json) -> Json:
+        """The wanted values of the fields that no update can change."""
+        return differences(live, wanted, self.immutable_fields)
+
+    def may_be_mutable(self, live: Json) -> bool:
+        """Whether the API server allows some of those changes in this object, and so has to be asked."""
+        return False
+
+    def as_new(self, workload: Json) -> Json:
+        """The manifest that creates it."""
+        return obj.as_manifest(workload)
+
+    def completed(self, update: Json, live: Json) -> Json:
+        """A PUT of the manifest, with what the API server generated and will not let go."""
+        return update
+
+    def needs_consent(self, live: Json, wanted: Json) -> list[str]:
+        """Why an update waits for approval even in auto mode."""
+        return []
+
+    def notes(self, before: Json, after: Json) -> list[str]:
+        return []
+
+    def objections(self, before: Json, after: Json, claims: list[Json]) -> list[str]:
+        """Why these fields cannot be changed safely."""
+        return []
+
+    def blockers(
+        self, workload: Json, owned: list[Json], *, rolls: bool, replaces_pods: bool, renames: bool
+    ) -> list[str]:
+        """Why it cannot be migrated as it is now. `rolls` says whether more than the selector's labels change."""
+        return []
+
+    # Its controller.
+
     def pausing(self, workload: Json) -> Json:
         """The patch after which its controller starts no rollout."""
+        return {}
 
-    @abstractmethod
-    def resuming(self, workload: Json) -> Json: ...
+    def resuming(self, workload: Json) -> Json:
+        return {}
 
-    @abstractmethod
     def is_paused(self, workload: Json) -> bool:
         """Whether its spec already does what `pausing` would."""
+        return False
 
-    @abstractmethod
     def has_caught_up(self, workload: Json) -> bool:
         """Whether its controller has said all that it will about this generation."""
+        return obj.is_observed(workload) or obj.is_deleting(workload)
+
+    def memory(self, workload: Json) -> Json:
+        """The status for its replacement."""
+        return {}
+
+    def remembering(self, memory: Json, replacement: Json) -> Json:
+        return memory | (replacement.get("status") or {})
+
+    # Its pods.
 
     @abstractmethod
     def is_healthy(self, workload: Json) -> bool:
         """Whether the current revision is promoted and every replica of it is available."""
 
-    @abstractmethod
-    def hindrance(self, workload: Json) -> Hindrance: ...
+    def hindrance(self, workload: Json) -> Hindrance:
+        return ""
 
-    @abstractmethod
-    def surge_limits(self, workload: Json) -> Json:
-        """maxSurge and maxUnavailable."""
+    def size(self, workload: Json) -> int:
+        return obj.replicas(workload)
+
+    def available(self, workload: Json) -> int:
+        return count(workload, "availableReplicas")
 
     def is_rolled_out(self, workload: Json) -> bool:
         return self.is_healthy(workload) and self.is_replaced(workload)
 
     def is_replaced(self, workload: Json) -> bool:
-        """Whether every pod is of the current revision."""
-        counts = {obj.dig(workload, "status", count, default=0) for count in ("replicas", "updatedReplicas")}
+        """Whether every pod that its strategy replaces is of the current revision."""
+        counts = {count(workload, "replicas"), count(workload, "updatedReplicas")}
         return obj.is_observed(workload) and counts == {obj.replicas(workload)}
+
+    # For kinds with ReplicaSets.
+
+    def surge_limits(self, workload: Json) -> Json:
+        """maxSurge and maxUnavailable."""
+        return {}
 
     def stops_pods_first(self, workload: Json) -> bool:
         """Whether old pods must be gone before new ones start."""
@@ -73,16 +145,42 @@ class Kind(ABC):
         """The Deployment that it takes its pod template from."""
         return None
 
-    def has_state(self, workload: Json) -> bool:
-        """Whether its status holds its controller's decisions."""
+    # For kinds that own their pods.
+
+    def adopts(self, workload: Json, pod: Json) -> bool:
+        """Whether its controller takes this pod, if that has no other and matches the selector."""
+        return True
+
+    def replaces(self, workload: Json, pod: Json) -> bool:
+        """Whether its strategy replaces this pod once that is out of date."""
+        return bool(obj.dig(workload, "spec", "updateStrategy", "type") != "OnDelete")
+
+    def outgrows(self, workload: Json, pod: Json) -> bool:
+        """Whether the pod has to restart for a field outside the template."""
         return False
 
-    def blockers(
-        self, workload: Json, owned: list[Json], *, rolls: bool, replaces_pods: bool, renames: bool
-    ) -> list[str]:
-        """`rolls` says whether the template changes in more than its selector's labels."""
+    def revision_labels(self, workload: Json, history: list[Json], pod: Json) -> dict[str, str | None]:
+        """The patch after which the pod is exactly as current for the replacement as it was before."""
+        return {}
+
+    def claims(self, workload: Json, found: list[Json]) -> list[Json]:
+        """Those of these PersistentVolumeClaims that its controller made."""
+        return []
+
+    def expansions(self, before: Json, after: Json, claims: list[Json]) -> list[tuple[Json, str]]:
+        """The claims whose template has grown, each with that size."""
         return []
 
 
-def available(workload: Json) -> int:
-    return int(obj.dig(workload, "status", "availableReplicas", default=0))
+def count(workload: Json, field: str) -> int:
+    return int(obj.dig(workload, "status", field, default=0))
+
+
+def differences(live: Json, wanted: Json, fields: tuple[str, ...] | None = None) -> Json:
+    """The wanted value of each of these fields of the spec that differs, or of any. None stands for a removal."""
+    old, new = live["spec"], wanted["spec"]
+    return {
+        field: new.get(field)
+        for field in fields or sorted(old.keys() | new.keys())
+        if not are_same({field: old.get(field)}, {field: new.get(field)})
+    }

@@ -9,8 +9,8 @@ import json
 from kubemolt.api import argo, names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import ANALYSIS_RUNS, EXPERIMENTS, ROLLOUTS, TRAFFIC_SPLITS
-from kubemolt.kinds.kind import Hindrance, Kind, available
+from kubemolt.api.resources import ANALYSIS_RUNS, EXPERIMENTS, REPLICA_SETS, ROLLOUTS, TRAFFIC_SPLITS
+from kubemolt.kinds.kind import Hindrance, Kind
 
 _ANALYSES = (
     ("canary", "currentStepAnalysisRunStatus"),
@@ -63,13 +63,24 @@ def hashes_in_use(rollout: Json) -> set[str]:
 
 class Rollout(Kind):
     resource = ROLLOUTS
-    immutable_fields = ("spec.selector", "spec.workloadRef.name")
+    children = REPLICA_SETS
+    immutable_fields = ("selector",)
+    rollout_fields = ("template", "strategy", "minReadySeconds")
     dependents = (ANALYSIS_RUNS, EXPERIMENTS, TRAFFIC_SPLITS)
     hash_label = argo.HASH
     revision_annotation = argo.REVISION
-    is_stateful = True
+    steers_services = True
+    has_memory = True
     resume_command = "kubectl argo rollouts promote {name} -n {namespace}"
     undo_command = "kubectl argo rollouts undo {name} -n {namespace}"
+
+    @property
+    def trigger(self) -> str:
+        return f"{super().trigger} || object.spec.?workloadRef.?name != oldObject.spec.?workloadRef.?name"
+
+    def changes(self, live: Json, wanted: Json) -> Json:
+        """Its CRD compares them as they are written."""
+        return {"selector": obj.selector(wanted)} if obj.selector(wanted) != obj.selector(live) else {}
 
     def pausing(self, workload: Json) -> Json:
         own = {} if _is_hidden(workload) else {names.INSTANCE: obj.labels(workload).get(argo.INSTANCE)}
@@ -79,14 +90,11 @@ class Rollout(Kind):
         own = {argo.INSTANCE: obj.labels(workload).get(names.INSTANCE)} if _is_hidden(workload) else {}
         return {"metadata": {"labels": {names.INSTANCE: None} | own}}
 
-    def is_paused(self, workload: Json) -> bool:
-        return False
-
     def has_caught_up(self, workload: Json) -> bool:
-        return obj.is_observed(workload) or obj.is_deleting(workload) or _is_hidden(workload)
+        return super().has_caught_up(workload) or _is_hidden(workload)
 
     def is_healthy(self, workload: Json) -> bool:
-        is_up = min(available(workload), obj.dig(workload, "status", "updatedReplicas", default=0))
+        is_up = min(self.available(workload), obj.dig(workload, "status", "updatedReplicas", default=0))
         is_current = obj.is_observed(workload) and obj.dig(workload, "status", "phase") == "Healthy"
         return bool(is_current and _is_promoted(workload) and is_up >= obj.replicas(workload))
 
@@ -107,8 +115,9 @@ class Rollout(Kind):
         name: str | None = obj.dig(workload, "spec", "workloadRef", "name")
         return name
 
-    def has_state(self, workload: Json) -> bool:
-        return bool(obj.dig(workload, "status", "stableRS"))
+    def memory(self, workload: Json) -> Json:
+        has_released = obj.dig(workload, "status", "stableRS")
+        return dict(workload["status"]) | {"observedGeneration": "0"} if has_released else {}
 
     def blockers(
         self, workload: Json, owned: list[Json], *, rolls: bool, replaces_pods: bool, renames: bool

@@ -5,11 +5,16 @@ from dataclasses import dataclass, field
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
+from kubemolt.api.resources import REPLICA_SETS
 from kubemolt.detect import impact
 from kubemolt.detect.revisions import can_keep_selector, is_free, is_running
 from kubemolt.detect.surroundings import Surroundings
 from kubemolt.planning import rename
 from kubemolt.planning.migration import Migration
+from kubemolt.planning.readoption import Readoption
+from kubemolt.planning.recreation import Recreation
+
+MAX_CLAIMS_NAMED = 20
 
 
 @dataclass
@@ -19,11 +24,18 @@ class Assessment:
     concerns: list[str] = field(default_factory=list)
     """Reasons to wait for a person's approval, even in auto mode."""
     blockers: list[str] = field(default_factory=list)
+    expansions: list[tuple[Json, str]] = field(default_factory=list)
 
 
 def assess(migration: Migration, around: Surroundings) -> Assessment:
-    moves = impact.moves(migration.revisions, around.pods)
-    result = Assessment(blockers=_blockers(migration, around))
+    moves = migration.moves(around.pods)
+    kind, before, after = migration.kind, migration.before, migration.after
+    result = Assessment(notes=kind.notes(before, after), expansions=kind.expansions(before, after, around.claims))
+    result.blockers = migration.blockers_of_kind + kind.objections(before, after, around.claims)
+    result.blockers += _BLOCKERS[type(migration)](migration, around)
+    result.notes += [f"{obj.title(claim)} grows to {size}" for claim, size in result.expansions[:MAX_CLAIMS_NAMED]]
+    if isinstance(migration, Readoption) and migration.changes_pod_spec and (posed := _new_values(migration)):
+        result.notes.append(f"its old pods answer to {posed} until they are replaced, since it manages no others")
     for service in around.services:
         if impact.move_losing(service, moves) is None:
             continue
@@ -43,10 +55,10 @@ def assess(migration: Migration, around: Surroundings) -> Assessment:
     for policy in around.policies:
         if impact.stops_allowing(policy, moves):
             result.notes.append(f"{obj.title(policy)} allows traffic by labels that these pods lose")
-    result.notes += _emptied_subsets(around, moves)
-    if not (migration.snapshot.request or (migration.change.rolls and not migration.kind.is_stateful)):
+    result.notes += (emptied := _emptied_subsets(around, moves))
+    if not (migration.snapshot.request or (migration.change.rolls and not kind.steers_services)):
         # Refusing an update would not help, since its deployer goes on to change the subset.
-        result.blockers += _emptied_subsets(around, moves)
+        result.blockers += emptied
     if directions := impact.directions_left_open(around.policies, moves):
         result.concerns.append(f"no NetworkPolicy would restrict these pods' {' and '.join(directions)} any more")
     return result
@@ -61,17 +73,58 @@ def _emptied_subsets(around: Surroundings, moves: list[impact.Move]) -> list[str
     return [f"a subset of {rule} selects these pods by labels that they lose" for rule in sorted(emptied)]
 
 
-def _blockers(migration: Migration, around: Surroundings) -> list[str]:
-    change, revisions, hash_label = migration.change, migration.revisions, migration.kind.hash_label
-    found = migration.blockers_of_kind
+def _new_values(migration: Migration) -> str:
+    old, new = obj.labels(migration.change.old_template), migration.change.labels
+    return selectors.describe(
+        {
+            "matchLabels": {
+                key: new[key] for key in migration.change.keys & new.keys() if old.get(key, new[key]) != new[key]
+            }
+        }
+    )
+
+
+def _of_selector(migration: Migration) -> list[str]:
+    change, hash_label, found = migration.change, migration.kind.hash_label, []
     if not selectors.matches(change.selector, change.labels):
         found.append("the pod template's labels do not match the new selector")
     if not selectors.is_valid(change.labels):
         found.append("the pod template's labels are not valid")
     if hash_label in change.keys:
         found.append(f"the selector uses {hash_label}, which belongs to the controller")
+    return found
+
+
+def _of_readoption(migration: Migration, around: Surroundings) -> list[str]:
+    selector = migration.change.selector
+    strays = [pod for pod in around.other_pods if not obj.controller_uid(pod) and names.RESERVED not in obj.labels(pod)]
+    adopted = [
+        pod
+        for pod in strays
+        if migration.kind.adopts(migration.after, pod) and selectors.matches(selector, obj.labels(pod))
+    ]
+    return [
+        *_of_selector(migration),
+        *(f"the new selector would adopt {obj.title(pod)}" for pod in adopted),
+        *(
+            f"{obj.title(each)} has a finalizer, so it cannot be created again"
+            for each in migration.snapshot.history
+            if obj.finalizers(each)
+        ),
+    ]
+
+
+def _of_recreation(migration: Migration, around: Surroundings) -> list[str]:
+    running = list(map(obj.labels, migration.restarting(around.pods)))
+    covering = [each for each in around.budgets if any(impact.covers(each, labels) for labels in running)]
+    return [f"{obj.title(each)} covers its running pods, which would have to stop" for each in covering]
+
+
+def _of_replica_sets(migration: Migration, around: Surroundings) -> list[str]:
+    change, revisions, hash_label = migration.change, migration.revisions, migration.kind.hash_label
+    found = _of_selector(migration)
     for other in around.controllers:
-        is_stray = other["kind"] == migration.kind.children.kind and is_free(other) and is_running(other)
+        is_stray = other["kind"] == REPLICA_SETS.kind and is_free(other) and is_running(other)
         if is_stray and selectors.matches(change.selector, obj.labels(other)):
             found.append(f"the new selector would adopt {obj.title(other)} and scale it down")
     if migration.is_rename:
@@ -89,3 +142,6 @@ def _blockers(migration: Migration, around: Surroundings) -> list[str]:
             rivals = [each for each in around.controllers if is_running(child) and impact.would_adopt(each, labels)]
             found += [f"{obj.title(rival)} would adopt the pods of {obj.title(child)}" for rival in rivals]
     return found
+
+
+_BLOCKERS = {Migration: _of_replica_sets, Readoption: _of_readoption, Recreation: _of_recreation}

@@ -14,18 +14,19 @@ from kubemolt.planning.plans import plan_for, plan_name
 
 def drift_plan(drift: Drift) -> Json:
     """One name for each record, so a plan that was undone is not made again."""
-    spec = {"selector": drift.change.selector, "fields": {"template": drift.change.template}}
+    spec = {"selector": drift.selector, "fields": drift.fields}
     name = plan_name(drift.live, drift.live["kind"], obj.uid(drift.record))
     return plan_for(drift.live, name, drift.origin, spec)
 
 
 def as_request(drift: Drift) -> Request:
     """The update that the deployer would have sent, had it changed nothing else."""
-    live, change, kind = drift.live, drift.change, kinds.of(drift.live)
+    live, kind = drift.live, kinds.of(drift.live)
+    labels = obj.pod_labels(obj.with_spec(live, **drift.fields or {}))
     return Request(
         username=drift.origin,
         resource_version=obj.version(live),
-        managed_fields=ownership.following_selector(ownership.of(live), obj.labels(change.old_template), change.labels),
+        managed_fields=ownership.following_selector(ownership.of(live), obj.pod_labels(live), labels),
         paused=kind.is_paused(live),
         stops_pods_first=kind.stops_pods_first(live),
     )
@@ -33,9 +34,13 @@ def as_request(drift: Drift) -> Request:
 
 def drift_report(drift: Drift, stored: Json, *, waits: bool) -> Report:
     command = f"approve it with: {messages.approve_command(stored)}" if waits else messages.describe_command(stored)
-    message = f"{drift.description}. MigrationPlan {obj.name(stored)} changes the selector. {drift.remedy}."
+    message = f"{drift.description}. MigrationPlan {obj.name(stored)} makes that change. {drift.remedy}."
     about = drift.record if drift.origin == names.OLM else drift.live
     return Report(about, "UpgradeStuck", f"{message} {'If the plan is right,' if waits else 'See:'} {command}")
+
+
+def planless_report(drift: Drift) -> Report:
+    return Report(drift.live, "UpgradeStuck", f"{drift.description}. {drift.remedy}")
 
 
 def removal_plan(live: Json, leftovers: list[Leftover]) -> Json:

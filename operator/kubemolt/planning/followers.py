@@ -19,7 +19,7 @@ def _follower(live: Json, field: str, after: Json) -> Follower:
 def followers(migration: Migration, around: Surroundings) -> list[Follower]:
     if migration.snapshot.request:
         return []
-    moves = impact.moves(migration.revisions, around.pods)
+    moves = migration.moves(around.pods)
     # A Service's new selector is settled by its hold, once the pods have moved.
     found = [_follower(each, "selector", {}) for each in around.services if impact.move_losing(each, moves)]
     others = [obj.labels(pod) for pod in around.other_pods]

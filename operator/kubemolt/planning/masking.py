@@ -3,6 +3,7 @@
 import json
 import secrets
 
+from kubemolt import kinds
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.awaiting import Awaiting
@@ -24,11 +25,14 @@ def with_old_selector(wanted: Json, live: Json) -> Json:
     return obj.with_spec(masked, selector=obj.selector(live))
 
 
-def mask(wanted: Json, live: Json) -> Json:
+def mask(wanted: Json, live: Json, changes: Json) -> Json:
+    """The update without these changes to immutable fields, which go into the marker."""
+    masked = with_old_selector(wanted, live) if kinds.of(live).selector(live) else wanted
+    masked = obj.with_spec(masked, **{field: live["spec"].get(field) for field in changes})
     # The nonce makes the marker differ from any that is stored, so the validating webhook always sees it as new.
-    marker = {"selector": obj.selector(wanted), "podLabels": obj.pod_labels(wanted), "nonce": secrets.token_hex(4)}
+    marker = {"fields": changes, "podLabels": obj.pod_labels(wanted), "nonce": secrets.token_hex(4)}
     annotations = obj.annotations(wanted) | {names.MARKER: json.dumps(marker)}
-    return obj.with_metadata(with_old_selector(wanted, live), annotations=annotations)
+    return obj.with_metadata(masked, annotations=annotations)
 
 
 def as_preview(masked: Json, manager: str) -> Json:
@@ -43,10 +47,10 @@ def unmask(masked: Json) -> Json | None:
     """The update as the client sent it, or None if the marker is not one of ours."""
     try:
         marker = json.loads(obj.annotations(masked)[names.MARKER])
-        selector, labels = dict(marker["selector"]), dict(marker["podLabels"])
+        fields, labels = dict(marker["fields"]), dict(marker["podLabels"])
     except (KeyError, TypeError, ValueError, RecursionError):
         return None
-    return obj.with_spec(obj.with_pod_labels(without_marker(masked), labels), selector=selector)
+    return obj.with_pod_labels(obj.with_spec(without_marker(masked), **fields), labels)
 
 
 def is_awaited(update: Json, live: Json, awaiting: Awaiting, username: str) -> bool:
@@ -67,6 +71,6 @@ def with_pause_of(live: Json, update: Json) -> Json:
 def land(update: Json, live: Json, awaiting: Awaiting) -> Json:
     """The awaited update, rid of what kubemolt put on the workload to wait for it."""
     update = with_bridges_of(live, obj.patched(update, end_of_wait(update, awaiting)))
-    if obj.digest(obj.version(update)) == awaiting.version and live["metadata"]["generation"] == 1:
+    if obj.digest(obj.version(update)) == awaiting.version and obj.generation(live) <= 1:
         update = obj.with_metadata(update, resourceVersion=obj.version(live))
     return update

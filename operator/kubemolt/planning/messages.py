@@ -39,27 +39,53 @@ def retires_by_itself(plan: Json, target: str, grace: timedelta) -> str:
     )
 
 
-def in_place(workload: Json) -> str:
-    # Flux with `force` deletes an object whose error says that something "is immutable".
-    return f"spec.selector of {obj.title(workload)} cannot be changed in place"
+def in_place(live: Json, wanted: Json) -> str:
+    kind = kinds.of(live)
+    fields = [f"spec.{field}" for field in kind.changes(live, wanted) if field in kind.immutable_fields]
+    return f"{' and '.join(fields)} of {obj.title(live)} cannot be changed in place"
 
 
 def immutable(migration: Migration) -> str:
-    return f"{in_place(migration.snapshot.target)} ({migration.change})"
+    return f"{in_place(migration.before, migration.after)} ({change(migration)})"
 
 
 def change(migration: Migration) -> str:
     renamed = f"name {obj.name(migration.source)} -> {obj.name(migration.destination)}; " if migration.is_rename else ""
-    return f"{renamed}{migration.change}"
+    moves = migration.is_rename or migration.change.selector != migration.change.old_selector
+    others = other_fields(migration.before, migration.other_changes)
+    return renamed + "; ".join([*([str(migration.change)] if moves else []), *others])
 
 
-def outcome(migration: Migration) -> str:
-    return "its pods are rolled out by its own strategy" if migration.revisions.restarts else "no pod restarts"
+def other_fields(live: Json, changes: Json) -> list[str]:
+    """Only a plain value is shown."""
+    pairs = {
+        field: (live["spec"].get(field), changes[field])
+        for field in kinds.of(live).immutable_fields
+        if field in changes
+    }
+    return [
+        field
+        if any(isinstance(each, dict | list) for each in pair)
+        else f"{field} {pair[0] or 'unset'} -> {pair[1] or 'unset'}"
+        for field, pair in pairs.items()
+    ]
 
 
-def migrated(plan: Json, migration: Migration) -> str:
-    target = obj.title(migration.snapshot.target)
-    return f"kubemolt changed the selector of {target} with MigrationPlan {obj.name(plan)}; {outcome(migration)}"
+def subject(migration: Migration) -> str:
+    others = [field for field in migration.kind.immutable_fields if field in migration.other_changes]
+    has_new_selector = migration.change.selector != migration.change.old_selector
+    return " and ".join([*(["selector"] if has_new_selector or not others else []), *others])
+
+
+def outcome(migration: Migration, restarts: int) -> str:
+    if not migration.snapshot.selector:
+        return "it is created again"
+    return "its pods are rolled out by its own strategy" if restarts else "no pod restarts"
+
+
+def migrated(plan: Json, migration: Migration, restarts: int) -> str:
+    changed = f"the {subject(migration)} of {obj.title(migration.snapshot.target)}"
+    return f"kubemolt changed {changed} with MigrationPlan {obj.name(plan)}; {outcome(migration, restarts)}"
 
 
 def services_behind(services: list[str], migration: Migration) -> str:

@@ -10,11 +10,13 @@ from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json
 from kubemolt.api.snapshot import Request, Snapshot
+from kubemolt.api.values import are_same
 from kubemolt.deployers import kubectl
+from kubemolt.detect import impact
 from kubemolt.detect.change import Change
 from kubemolt.detect.holds import bridges_for
 from kubemolt.detect.revisions import Revisions, is_running, reservation
-from kubemolt.detect.templates import are_same
+from kubemolt.detect.templates import has_template
 from kubemolt.kinds.kind import Kind
 from kubemolt.planning import ownership, pauses
 
@@ -30,11 +32,6 @@ def as_declared(workload: Json) -> Json:
         annotations=obj.without(obj.annotations(workload), names.MARKER),
         managedFields=ownership.of(workload),
     )
-
-
-def state_of(workload: Json) -> Json:
-    """The status for its replacement, which has yet to be observed."""
-    return dict(workload["status"]) | {"observedGeneration": "0"} if kinds.of(workload).has_state(workload) else {}
 
 
 def as_recorded(replica_set: Json) -> Json:
@@ -70,6 +67,8 @@ def pod_label_changes(revisions: Revisions, child: Json) -> dict[str, str | None
 
 @dataclass(frozen=True)
 class Migration:
+    """As it is for a kind with ReplicaSets. `families.migration_of` picks the class."""
+
     snapshot: Snapshot
     undoing: bool = False
 
@@ -83,6 +82,53 @@ class Migration:
         running = obj.with_spec(snapshot.original, **snapshot.borrowed)
         forward = Change.of(running, snapshot.selector, snapshot.fields["template"], replaces_pods=replaces)
         return forward.reversed() if self.undoing else forward
+
+    @cached_property
+    def before(self) -> Json:
+        return self._changed if self.undoing else self.snapshot.original
+
+    @cached_property
+    def after(self) -> Json:
+        return self.snapshot.original if self.undoing else self._changed
+
+    @cached_property
+    def _changed(self) -> Json:
+        snapshot = self.snapshot
+        selector = {"selector": snapshot.selector} if snapshot.selector else {}
+        return obj.with_spec(snapshot.original, **snapshot.fields | selector)
+
+    @cached_property
+    def other_changes(self) -> Json:
+        """The immutable fields that change, beside the selector of its pods."""
+        changes = self.kind.changes(self.before, self.after)
+        return obj.without(changes, "selector") if self.snapshot.selector else changes
+
+    @property
+    def memory(self) -> Json:
+        """The status that the replacement starts with."""
+        return self.snapshot.state
+
+    @property
+    def outdates_pods(self) -> bool:
+        """Whether pods have to restart although their controller would find them current."""
+        return False
+
+    def fits(self, live: Json) -> bool:
+        """Whether it has the immutable fields that this migration gives it."""
+        return not self.kind.changes(live, self._result)
+
+    def is_as_left(self, live: Json) -> bool:
+        return self.fits(live) and has_template(live, self.change.template)
+
+    def moves(self, pods: list[Json]) -> list[impact.Move]:
+        return impact.moves(self.revisions, pods)
+
+    def restarting(self, pods: list[Json]) -> list[Json]:
+        owners = set(map(obj.uid, self.revisions.restarting))
+        return [pod for pod in pods if obj.controller_uid(pod) in owners and obj.is_active(pod)]
+
+    def restarts(self, pods: list[Json]) -> int:
+        return self.revisions.restarts
 
     @property
     def is_rename(self) -> bool:
@@ -128,7 +174,7 @@ class Migration:
 
     @cached_property
     def _result(self) -> Json:
-        fields = {} if self.snapshot.awaits_request else self.fields
+        fields = self.other_changes if self.snapshot.awaits_request else self.fields
         wanted = fields | {"selector": self.change.selector, "template": self.template}
         return obj.with_spec(obj.as_manifest(self.snapshot.target), **obj.without(wanted, *self.snapshot.borrowed))
 
@@ -190,9 +236,14 @@ class Migration:
         return Awaiting(
             user=obj.digest(request.username),
             version=obj.digest(request.resource_version if untouched else None),
-            resume=self.change.rolls and not request.paused,
+            resume=self._waits_paused and not request.paused,
             changes_template=not any(are_same(self.change.template, each) for each in unchanged),
         )
+
+    @property
+    def _waits_paused(self) -> bool:
+        """Unpaused, it would roll out the old spec under the new labels before the update arrives."""
+        return self.change.rolls
 
     def _relabelled(self, template: Json) -> Json:
         return obj.with_metadata(template, labels=self.change.labels)
@@ -211,18 +262,21 @@ class Migration:
         manifest = obj.patched(self._with_bridges(self._result, holds), pauses.label(names.SWAPPING, "true"))
         if self.awaiting:
             manifest = obj.patched(manifest, pauses.label(names.AWAITING, self.awaiting.encode()))
-            if self.change.rolls:
-                # Unpaused, it would roll out the old spec under the new labels before the update arrives.
+            if self._waits_paused:
                 manifest = obj.patched(manifest, self.kind.pausing(manifest))
         # A status cannot be created, and without its own the controller would take this for a first release.
-        return obj.patched(manifest, pauses.pause(manifest)) if self.kind.is_stateful else manifest
+        return obj.patched(manifest, pauses.pause(manifest)) if self._starts_paused else manifest
+
+    @property
+    def _starts_paused(self) -> bool:
+        return self.kind.steers_services
 
     def restoring(self, created: Json, holds: list[Hold]) -> Json:
         """The patch for a workload that a deployer created while the name was free, and so from its manifest alone."""
         target = self.snapshot.target
         changes: Json = {}
         has_count = obj.dig(kubectl.last_applied(created), "spec", "replicas") is not None
-        if created["spec"].get("replicas", 1) == 1 != obj.replicas(target) and not has_count:
+        if created["spec"].get("replicas", 1) == 1 != target["spec"].get("replicas", 1) and not has_count:
             changes["replicas"] = obj.replicas(target)
         if bridges := obj.replacing(obj.pod_labels(created), obj.pod_labels(self._with_bridges(created, holds))):
             changes["template"] = {"metadata": {"labels": bridges}}
@@ -234,9 +288,10 @@ class Migration:
     def field_owners(self) -> list[Json]:
         snapshot = self.snapshot
         current = ownership.of(snapshot.target)
-        changed = (
-            [ownership.POD_LABELS] if snapshot.awaits_request else [("f:spec", f"f:{key}") for key in snapshot.fields]
-        )
+        written = self.other_changes if snapshot.awaits_request else snapshot.fields
+        changed: list[ownership.Path] = [("f:spec", f"f:{key}") for key in written]
+        if snapshot.awaits_request:
+            changed.append(ownership.POD_LABELS)
         if snapshot.borrowed:
             changed = []
         if self.undoing:

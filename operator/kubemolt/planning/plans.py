@@ -16,5 +16,6 @@ def plan_for(target: Json, name: str, origin: str, spec: Json) -> Json:
     metadata: Json = {"name": name, "namespace": obj.namespace(target), "labels": {names.ORIGIN: origin}}
     if spec.get("approved"):
         metadata["finalizers"] = [names.FINALIZER]
+    content = {key: value for key, value in spec.items() if value != {}}
     reference = {"apiVersion": target["apiVersion"], "kind": target["kind"], "name": obj.name(target)}
-    return PLANS.type_meta | {"metadata": metadata, "spec": spec | {"target": reference}}
+    return PLANS.type_meta | {"metadata": metadata, "spec": content | {"target": reference}}

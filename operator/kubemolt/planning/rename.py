@@ -11,7 +11,7 @@ from kubemolt.deployers import kubectl, managed
 from kubemolt.detect import impact
 from kubemolt.detect.revisions import is_running
 from kubemolt.detect.surroundings import Surroundings
-from kubemolt.kinds.kind import available
+from kubemolt.kinds.kind import count
 from kubemolt.planning.migration import Migration
 
 _SHARED_ACCESS = {"ReadWriteMany", "ReadOnlyMany"}
@@ -36,7 +36,9 @@ def pace(workload: Json, budgets: list[Json]) -> Pace:
 def next_replicas(total: int, needed: int, step: Pace, source: Json | None, destination: Json) -> tuple[int, int]:
     """The replica counts that the source and the destination may have now, with `needed` pods serving."""
     # The surge pods of a rollout of its own are about to go.
-    serving = min(available(destination), obj.replicas(destination)) if obj.is_observed(destination) else 0
+    serving = (
+        min(count(destination, "availableReplicas"), obj.replicas(destination)) if obj.is_observed(destination) else 0
+    )
     if source is None:
         return 0, total
     running = max(obj.replicas(source), obj.dig(source, "status", "replicas", default=0))

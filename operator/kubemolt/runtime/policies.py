@@ -7,6 +7,8 @@ from kubemolt.api.plan import PRESUMED_TOUCHES
 from kubemolt.api.resources import (
     AUTOSCALERS,
     BUDGETS,
+    CLAIMS,
+    CONTROLLER_REVISIONS,
     CRDS,
     MUTATING_WEBHOOKS,
     PLANS,
@@ -16,6 +18,8 @@ from kubemolt.api.resources import (
     REPLICA_SETS,
     ROLLOUTS,
     SERVICES,
+    STATEFUL_SETS,
+    TARGETS,
     Resource,
 )
 from kubemolt.deployers import helm
@@ -60,6 +64,22 @@ def _reservations() -> list[Json]:
             "kubemolt has reserved this ReplicaSet for the workload that it is migrating",
         ),
     )
+
+
+def _custody() -> list[Json]:
+    policy, binding = _policy(
+        f"{names.NAME}-custody",
+        [rule(each, "UPDATE") for each in (PODS, CONTROLLER_REVISIONS, CLAIMS)],
+        f"'{names.RESERVED}' in object.metadata.?labels.orValue({{}}) && !({BY_KUBEMOLT})",
+        (
+            "object.metadata.?ownerReferences.orValue([]).all(owner, "
+            "oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.uid == owner.uid))",
+            "kubemolt has reserved this object for the workload that it is migrating",
+        ),
+    )
+    labelled = {"matchExpressions": [{"key": names.RESERVED, "operator": "Exists"}]}
+    policy["spec"]["matchConstraints"]["objectSelector"] = labelled
+    return [policy, binding]
 
 
 def _steering() -> list[Json]:
@@ -141,17 +161,19 @@ def _crd_guard() -> list[Json]:
 
 def _plan_rights() -> list[Json]:
     validations = []
-    for target in (*(kind.resource for kind in kinds.ALL), REPLICA_SETS):
+    for target in TARGETS:
         other_kind = f"object.spec.target.kind != '{target.kind}'"
         for verb, name in (("delete", "object.spec.target.name"), ("create", "")):
             message = f"Writing a MigrationPlan needs the right to {verb} its {target.kind}"
             validations.append((f"{other_kind} || {_may(verb, target, name)}", message))
-    for resource in (SERVICES, PODS, BUDGETS, AUTOSCALERS, ROLLOUTS):
+    for resource in (SERVICES, PODS, BUDGETS, AUTOSCALERS, ROLLOUTS, CLAIMS):
         presumed = [strategy for strategy, touched in PRESUMED_TOUCHES.items() if resource.plural in touched]
+        expands = f"object.spec.target.kind == '{STATEFUL_SETS.kind}' && has(object.spec.fields)"
+        is_presumed = expands if resource == CLAIMS else f"object.spec.strategy in {presumed}"
         touches = (
             f"(object.spec.target.kind != '{resource.kind}' && "
             "(oldObject != null && has(oldObject.status) && has(oldObject.status.touches) "
-            f"? '{resource.plural}' in oldObject.status.touches : object.spec.strategy in {presumed}))"
+            f"? '{resource.plural}' in oldObject.status.touches : {is_presumed}))"
         )
         message = (
             f"Approving this MigrationPlan needs the right to patch {resource.plural}. "
@@ -193,6 +215,7 @@ def all_policies() -> list[Json]:
         *_bridges(),
         *_steering(),
         *_fences(),
+        *_custody(),
         *_pods_kept(),
         *_no_lost_deletion(),
         *_reservations(),

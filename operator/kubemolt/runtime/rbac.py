@@ -17,8 +17,9 @@ def _allow(resource: Resource, *verbs: str, subresource: str = "", name: str = "
 
 
 def _rules() -> list[Json]:
-    workloads = dict.fromkeys(resource for kind in kinds.ALL for resource in (kind.resource, kind.children))
-    stateful = [kind.resource for kind in kinds.ALL if kind.is_stateful]
+    replaced = (each for kind in kinds.ALL for each in (kind.resource, kind.children))
+    workloads = dict.fromkeys(each for each in replaced if each and each != resources.PODS)
+    stateful = [kind.resource for kind in kinds.ALL if kind.has_memory]
     ownable = [*resources.OWNABLE, *(each for kind in kinds.ALL for each in kind.dependents)]
     webhooks = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
     return [
@@ -26,9 +27,13 @@ def _rules() -> list[Json]:
         # Where OwnerReferencesPermissionEnforcement is on, a blocking owner reference needs this.
         *(_allow(each, "update", subresource="finalizers") for each in workloads),
         *(_allow(each, "patch", subresource="status") for each in (resources.PLANS, *stateful)),
-        *(_allow(each, *_READ, "patch") for each in (resources.PODS, resources.SERVICES)),
-        *(_allow(each, "get", "list", "patch") for each in ownable if each != resources.SERVICES),
-        # An orphaned pod is evicted, so that budgets apply, and created again if its plan is undone.
+        *(_allow(each, *_READ, "patch") for each in (resources.PODS, resources.CLAIMS)),
+        *(
+            _allow(each, "get", "list", "patch")
+            for each in ownable
+            if each not in (resources.SERVICES, resources.CLAIMS)
+        ),
+        # A pod is evicted, so that budgets apply. An orphan is created again if its plan is undone.
         _allow(resources.PODS, "create", subresource="eviction"),
         _allow(resources.PODS, "create"),
         _allow(resources.DESTINATION_RULES, "list"),
@@ -38,7 +43,7 @@ def _rules() -> list[Json]:
         _allow(resources.CRDS, "patch"),
         *(_allow(each, "update") for each in (resources.BUDGETS, resources.AUTOSCALERS)),
         *(_allow(each, *_READ) for each in (resources.NAMESPACES, resources.ENDPOINT_SLICES, resources.CRDS)),
-        *(_allow(each, "list") for each in (resources.DAEMON_SETS, resources.REPLICATION_CONTROLLERS)),
+        _allow(resources.REPLICATION_CONTROLLERS, "list"),
         *(_allow(each, "create") for each in (resources.EVENTS, resources.ACCESS_REVIEWS)),
         *(_allow(each, "get", "create", "patch", "delete", name=names.NAME) for each in webhooks),
     ]

@@ -31,11 +31,6 @@ def rule(resource: Resource, *operations: str, subresource: str = "") -> Json:
     }
 
 
-def _differs(path: str) -> str:
-    optional = path.replace(".", ".?")
-    return f"object.{optional} != oldObject.{optional}"
-
-
 _MARKER = annotation("object", names.MARKER)
 _NEW_MARKER = f"{_MARKER} != '' && (oldObject == null || {_MARKER} != {annotation('oldObject', names.MARKER)})"
 _IGNORED = " || ".join(f"{annotation(which, names.IGNORE)} == 'true'" for which in ("object", "oldObject"))
@@ -58,7 +53,7 @@ _DROPS_BRIDGE = f"""
 
 def _workload_condition(kind: Kind) -> str:
     busy = map(has_label, (names.AWAITING, names.PAUSED))
-    reasons = " || ".join([*map(_differs, kind.immutable_fields), *busy, _OFF_SELECTOR, _DROPS_BRIDGE])
+    reasons = " || ".join([kind.trigger, *busy, *([_OFF_SELECTOR, _DROPS_BRIDGE] if kind in kinds.REPLICATED else [])])
     return f"({_NEW_MARKER}) || (!({BY_KUBEMOLT}) && !({_IGNORED}) && ({reasons}))"
 
 
@@ -75,7 +70,8 @@ def _webhook(name: str, client: Json, rules: list[Json], condition: str) -> Json
 def mutating(client: Json) -> Json:
     held = f"{annotation('oldObject', names.HOLD)} != ''"
     conditions = {kind.resource: _workload_condition(kind) for kind in kinds.ALL}
-    conditions[SERVICES] = f"!({BY_KUBEMOLT}) && ({held} || (!({_IGNORED}) && {_differs('spec.selector')}))"
+    moves = "object.spec.?selector != oldObject.spec.?selector"
+    conditions[SERVICES] += f" || !({BY_KUBEMOLT}) && ({held} || (!({_IGNORED}) && {moves}))"
     common = {"failurePolicy": "Ignore", "sideEffects": "None", "timeoutSeconds": MUTATING_TIMEOUT_SECONDS}
     webhooks = [
         _webhook(resource.plural, client, [rule(resource, "UPDATE")], condition)

@@ -16,6 +16,7 @@ from kubemolt.cluster.errors import ApiError
 NODE_COUNT = 5
 START_SECONDS = "sandbox.kubemolt.dev/start-seconds"
 STOP_SECONDS = "sandbox.kubemolt.dev/stop-seconds"
+RUN_SECONDS = "sandbox.kubemolt.dev/run-seconds"
 BROKEN_TAG = ":broken"
 
 
@@ -78,6 +79,9 @@ class Kubelet:
         await asyncio.sleep(float(obj.annotations(pod).get(START_SECONDS, 0)))
         with suppress(ApiError):
             await self._cluster.patch(pod, {"status": _running(pod, next(self._addresses))}, subresource="status")
+            if seconds := obj.annotations(pod).get(RUN_SECONDS):
+                await asyncio.sleep(float(seconds))
+                await self._cluster.patch(pod, {"status": {"phase": "Succeeded"}}, subresource="status")
 
     async def _stop(self, pod: Json) -> None:
         await asyncio.sleep(float(obj.annotations(pod).get(STOP_SECONDS, 0)))

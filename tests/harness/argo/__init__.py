@@ -36,7 +36,7 @@ class Argo:
         else:
             self._admin.apply(*_stand_in_definitions(is_immutable=True))
         self._admin.apply(definition(resources.DESTINATION_RULES))
-        self._admin.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        self._admin.serves_crds()
         # Its garbage collector would take up to 30 s to learn of the new kinds.
         self._sandbox.kill("controller-manager")
         self._sandbox.start_controller_manager()

@@ -10,7 +10,7 @@ from kubemolt.api.resources import SERVICES
 from kubemolt.cluster.view import View, following
 from kubemolt.detect import holds, impact
 from kubemolt.detect.revisions import is_running
-from kubemolt.engine import holding, pods, replica_sets, repoint, survey, templates
+from kubemolt.engine import custody, holding, pods, replica_sets, repoint, templates
 from kubemolt.engine.context import together
 from kubemolt.engine.run import Run
 from kubemolt.planning import messages, services
@@ -26,16 +26,16 @@ async def bridge_services(run: Run) -> None:
         if source is None and not run.migration.undoing:
             raise run.target_gone()
         await run.remember(
-            children=list(map(as_recorded, await survey.children(run.cluster, source) if source else []))
+            children=list(map(as_recorded, await replica_sets.of(run.cluster, source) if source else []))
         )
     cluster, migration, status = run.cluster, run.migration, run.record.status
     own_pods, found = await together(
         [
-            pods.of_revisions(cluster, run.namespace, migration.revisions, run.snapshot.children),
+            custody.of(migration.kind).pods(cluster, migration),
             cluster.find(SERVICES, run.namespace),
         ]
     )
-    moves = impact.moves(migration.revisions, own_pods)
+    moves = migration.moves(own_pods)
     bridged = [
         (service, _hold_for(run, service, move))
         for service in found
@@ -67,7 +67,7 @@ async def _label_pods(run: Run, wanted: list[Hold]) -> None:
     if run.migration.is_rename:
         workloads = list(filter(None, await together(map(run.own, (run.migration.source, run.migration.destination)))))
         await together(templates.set_bridges(run, workload, wanted) for workload in workloads)
-    running = [child for each in workloads for child in await survey.children(cluster, each) if is_running(child)]
+    running = [child for each in workloads for child in await replica_sets.of(cluster, each) if is_running(child)]
 
     async def label_template(child: Json) -> Json:
         labels = obj.pod_labels(child) | holds.bridges_for(obj.pod_labels(child), wanted)
@@ -81,6 +81,7 @@ async def _label_pods(run: Run, wanted: list[Hold]) -> None:
         batch = [pod for pod in found if (obj.controller_uid(pod) in own_uids) == own]
         await together(pods.label(cluster, [pod], dict(holds.bridges_for(obj.labels(pod), wanted))) for pod in batch)
     await together(replica_sets.wait_until_pods_are_seen(run, child) for child in running)
+    await custody.of(run.migration.kind).await_labels(run)
 
 
 async def release_services(run: Run) -> None:

@@ -6,22 +6,24 @@ Its name stays taken, so no deployer creates it again, and the garbage collector
 import asyncio
 from contextlib import suppress
 
-from kubemolt.api import names, selectors
+from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import StepName
-from kubemolt.detect.revisions import children_of, is_free, reservation
 from kubemolt.detect.templates import has_template, unbridged_template
-from kubemolt.engine import pausing, pods, steering, survey
-from kubemolt.engine.context import together
+from kubemolt.engine import custody, pausing, steering, survey
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.run import Run, Undo
 from kubemolt.planning import ownership, pauses
-from kubemolt.planning.migration import as_declared, as_recorded, state_of
+from kubemolt.planning.migration import as_declared
 
 STALL_SECONDS = 20
-SWAP = (StepName.FREEZE, StepName.BRIDGE_SERVICES, StepName.MOVE_PODS, StepName.REPLACE, StepName.STOP_OLD_PODS)
+# Undoing leaves these out if the workload was never deleted.
+SWAP = (
+    *(StepName.BRIDGE_SERVICES, StepName.MOVE_PODS, StepName.RELABEL_PODS, StepName.REMOVE_PODS),
+    *(StepName.REPLACE, StepName.STOP_OLD_PODS, StepName.OUTDATE_PODS),
+)
 
 
 async def freeze(run: Run) -> None:
@@ -30,7 +32,7 @@ async def freeze(run: Run) -> None:
 
 async def _freeze_in_place(run: Run) -> None:
     """Its Deployment's plan has paused it, and resumes it."""
-    await run.remember(children=list(map(as_recorded, await survey.children(run.cluster, await run.target()))))
+    await run.remember(**await custody.of(run.migration.kind).survey(run.cluster, await run.target()))
 
 
 async def _freeze(run: Run) -> None:
@@ -50,16 +52,13 @@ async def _freeze(run: Run) -> None:
         if not undoing and not has_template(live, unbridged_template(run.snapshot.target)):
             raise Undo(f"the pod template of {obj.title(live)} changed before the plan began")
         live = await _begin_deletion(run, live)
-    if run.migration.kind.is_stateful:
+    if run.migration.kind.steers_services:
         # Its controller cleans up when it loses sight of the workload, and now still finds it under its name.
         live = await pausing.pause(cluster, live)
         await steering.protect(run)
     # From here the controller creates and scales nothing, and every dependent has let go of the workload.
     live = await _let_go_of(run, live)
-    found = await cluster.find(run.migration.kind.children, run.namespace)
-    current = [*children_of(live, found), *(each for each in found if _was_created_late(run, live, each))]
-    by_name = {obj.name(each): as_recorded(each) for each in (*run.snapshot.children, *current)}
-    await checkpoint(run, live, children=list(by_name.values()))
+    await checkpoint(run, live, **await custody.of(run.migration.kind).collect(run, live))
 
 
 async def _let_go_of(run: Run, live: Json) -> Json:
@@ -77,18 +76,17 @@ async def _let_go_of(run: Run, live: Json) -> Json:
 
 
 async def _begin_deletion(run: Run, live: Json) -> Json:
-    cluster = run.cluster
-    children = await survey.children(cluster, live)
+    cluster, keeper = run.cluster, custody.of(run.migration.kind)
+    children = await keeper.survey(cluster, live)
     is_outdated = obj.uid(live) != obj.uid(run.snapshot.target) or run.migration.kind.dependents
     owned = {
         obj.uid(each): each
         for each in (*run.snapshot.owned, *(await survey.owned(cluster, live) if is_outdated else []))
     }
-    await checkpoint(run, live, children=list(map(as_recorded, children)), owned=list(owned.values()))
+    await checkpoint(run, live, owned=list(owned.values()), **children)
     if obj.uid(live) == obj.uid(run.snapshot.original) and (blockers := run.migration.blockers_of_kind):
         raise Undo("; ".join(blockers))
-    reserved = {"annotations": {names.RESERVED_FOR: reservation(live)}}
-    await together(pods.patch_metadata(cluster, child, reserved) for child in children)
+    await keeper.reserve(run, live)
     # Other finalizers come off first, or their controllers would clean up after a workload that is staying.
     held = {"finalizers": [names.FINALIZER], "labels": {names.SWAPPING: None}}
     live = await cluster.patch(live, {"metadata": held}, unchanged=True)
@@ -96,8 +94,8 @@ async def _begin_deletion(run: Run, live: Json) -> Json:
     return live
 
 
-async def checkpoint(run: Run, live: Json, **others: list[Json]) -> None:
-    state = state_of(live) if obj.uid(live) != run.snapshot.intruder else {}
+async def checkpoint(run: Run, live: Json, **others: object) -> None:
+    state = run.migration.kind.memory(live) if obj.uid(live) != run.snapshot.intruder else {}
     await run.remember(target=_untouched(run, live), state=state or run.snapshot.state, **others)
 
 
@@ -126,22 +124,14 @@ async def thaw(run: Run, live: Json | None) -> None:
             live = await pausing.write(cluster, live, pauses.end_of_wait(live, awaiting))
         await disclaim(cluster, live, ownership.only(ownership.of(target), ownership.FINALIZERS))
     await steering.unprotect(run)
-    reserved = [each for each in await survey.children(cluster, target) if names.RESERVED_FOR in obj.annotations(each)]
-    await together(pods.patch_metadata(cluster, each, {"annotations": {names.RESERVED_FOR: None}}) for each in reserved)
+    await custody.of(run.migration.kind).unreserve(run)
 
 
 def _skip_swap(run: Run) -> None:
     status = run.record.status
-    status.undo_steps = [step for step in status.undo_steps if step.name not in SWAP[1:]]
+    status.undo_steps = [step for step in status.undo_steps if step.name not in SWAP]
 
 
 def _was_removed_by_plan(run: Run) -> bool:
     pending = [step.name for step in run.record.status.steps if step.finished_at is None]
     return pending[:1] == [StepName.REPLACE]
-
-
-def _was_created_late(run: Run, workload: Json, replica_set: Json) -> bool:
-    """A ReplicaSet that the controller made between the reservations and the deletion."""
-    free = is_free(replica_set)
-    name = f"{obj.name(workload)}-{obj.labels(replica_set).get(run.migration.kind.hash_label)}"
-    return free and obj.name(replica_set) == name and selectors.matches(obj.selector(workload), obj.labels(replica_set))

@@ -6,7 +6,7 @@ from kubemolt.api.objects import Json
 from kubemolt.cluster.view import View, following, until
 from kubemolt.detect.holds import bridges_for
 from kubemolt.detect.templates import has_template
-from kubemolt.engine import holding, pausing, repoint, survey, templates
+from kubemolt.engine import holding, pausing, replica_sets, repoint, survey, templates
 from kubemolt.engine.context import together
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.run import Changed, Overtaken, Run, Undo
@@ -95,7 +95,7 @@ async def retire_source(run: Run) -> None:
             raise Changed(f"{obj.title(source)} was scaled up")
         # Paused, it makes no ReplicaSet in place of those that are deleted below.
         source = await run.wait_on(await pausing.pause(cluster, source, unchanged=True), kind.has_caught_up)
-        children, owned = await together([survey.children(cluster, source), survey.owned(cluster, source)])
+        children, owned = await together([replica_sets.of(cluster, source), survey.owned(cluster, source)])
         await run.remember(owned=list({obj.uid(each): each for each in (*run.snapshot.owned, *owned)}.values()))
         # Left as orphans, they could be adopted by the destination, which would roll back to an equal template.
         await together(cluster.delete(child, unchanged=True) for child in children)

@@ -3,10 +3,10 @@
 from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.plan import StepName
 from kubemolt.cluster.client import missing_is_fine
-from kubemolt.detect.revisions import is_closed
-from kubemolt.engine import holding, pausing, replica_sets, steering, survey
+from kubemolt.cluster.errors import ApiError
+from kubemolt.engine import custody, holding, pausing, steering
+from kubemolt.engine.admission import INVALID
 from kubemolt.engine.context import together
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.run import Recreated, Run
@@ -18,10 +18,7 @@ from kubemolt.planning.migration import as_declared
 async def replace(run: Run) -> None:
     cluster = run.cluster
     live = await (run.target() if run.migration.is_in_place else _swap(run))
-    # The children come last, since its controller does nothing until it has them.
-    stops_later = run.record.status.has_yet_to(StepName.STOP_OLD_PODS)
-    children = [child for child in await survey.children(cluster, live) if not (stops_later and is_closed(child))]
-    await together(replica_sets.attach(run, child, live) for child in children)
+    await custody.of(run.migration.kind).attach(run, live)
     await pausing.write(cluster, live, obj.merged(pauses.resumption(live), pauses.label(names.SWAPPING, None)))
 
 
@@ -35,19 +32,29 @@ async def _swap(run: Run) -> Json:
         await cluster.patch(live, {"metadata": {"finalizers": None}}, unchanged=True)
         live = None
     if live is None:
-        live = await cluster.create(run.migration.replacement(holds))
-    elif live["metadata"]["generation"] == 1 and (changes := run.migration.restoring(live, holds)):
+        live = await _create(run, run.migration.replacement(holds))
+    elif obj.generation(live) <= 1 and (changes := run.migration.restoring(live, holds)):
         live = await cluster.patch(live, changes, unchanged=True)
-    if obj.selector(live) != run.migration.change.selector:
+    if names.SWAPPING not in obj.labels(live) and not run.migration.fits(live):
         await run.remember(target=as_declared(live), intruder=obj.uid(live))
         raise Recreated
-    if run.snapshot.state and not run.migration.kind.has_state(live):
-        live = await cluster.patch(
-            live, {"status": run.snapshot.state | live.get("status", {})}, subresource="status", unchanged=True
-        )
+    if run.migration.memory and not run.migration.kind.memory(live):
+        status = run.migration.kind.remembering(run.migration.memory, live)
+        live = await cluster.patch(live, {"status": status}, subresource="status", unchanged=True)
     live = await disclaim(cluster, live, run.migration.field_owners)
     await together([steering.unprotect(run), *(give_back(run, dependent, live) for dependent in run.snapshot.owned)])
     return live
+
+
+async def _create(run: Run, manifest: Json) -> Json:
+    try:
+        return await run.cluster.create(manifest)
+    except ApiError as error:
+        allocated = run.migration.kind.allocated_fields
+        if not (run.migration.undoing and allocated and error.code == INVALID):
+            raise
+    # Something else has its old address by now, and another is better than none.
+    return await run.cluster.create(obj.with_spec(manifest, **dict.fromkeys(allocated)))
 
 
 async def give_back(run: Run, dependent: Json, workload: Json) -> None:

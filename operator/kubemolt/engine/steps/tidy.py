@@ -6,7 +6,7 @@ from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import SERVICES
 from kubemolt.detect.revisions import Revisions, can_keep_selector, is_running
-from kubemolt.engine import holding, replica_sets, survey, templates
+from kubemolt.engine import holding, replica_sets, templates
 from kubemolt.engine.context import together
 from kubemolt.engine.preflight import refusal
 from kubemolt.engine.run import Run
@@ -27,7 +27,7 @@ async def tidy(run: Run) -> None:
 
 async def _rewrite_history(run: Run, live: Json) -> None:
     """Give drained revisions the new labels, without which `kubectl rollout undo` to them would be refused."""
-    children = await survey.children(run.cluster, live)
+    children = await replica_sets.of(run.cluster, live)
     missing = [each for each in run.snapshot.rewriting if obj.name(each) not in map(obj.name, children)]
     revisions = Revisions(run.migration.kind, run.migration.change, [*children, *missing], history_only=True)
 

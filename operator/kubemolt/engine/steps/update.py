@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from kubemolt.api import names
+from kubemolt.api import objects as obj
 from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.objects import Json
 from kubemolt.detect.templates import has_template
@@ -23,7 +24,7 @@ async def await_update(run: Run) -> None:
 
     def has_landed(now: Json) -> bool:
         # The label stays if the update came while kubemolt was down.
-        changed = now["metadata"]["generation"] > 1 and not has_template(now, run.migration.template)
+        changed = obj.generation(now) > 1 and not has_template(now, run.migration.template)
         return Awaiting.of(now) is None or (awaiting.changes_template and changed)
 
     # If the update changes nothing more, a client that was not answered may never send it again: finish without it.

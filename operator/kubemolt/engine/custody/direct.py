@@ -1,0 +1,150 @@
+"""Custody of the pods, ControllerRevisions and claims that a workload owns itself.
+
+Each carries a label for as long as it has no owner, and a policy refuses to give it one. So no sibling takes a pod,
+the replacement's controller stays idle, and no claim points at a workload that is about to go.
+"""
+
+from kubemolt import kinds
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json, Labels
+from kubemolt.api.resources import CLAIMS, CONTROLLER_REVISIONS, PODS, Resource
+from kubemolt.cluster.client import Cluster
+from kubemolt.engine import evidence, pods
+from kubemolt.engine.context import together
+from kubemolt.engine.custody.base import Custody, Trials
+from kubemolt.engine.disclaim import disclaim
+from kubemolt.engine.run import Run
+from kubemolt.planning.migration import Migration
+from kubemolt.planning.readoption import Readoption, as_recorded, decoy_name, reservation_of
+
+# A generated name keeps at least this much of its prefix.
+_NAME_KEPT = 50
+_UNRESERVED = {names.RESERVED: None}
+
+
+async def reserved(cluster: Cluster, resource: Resource, workload: Json) -> list[Json]:
+    query = selectors.as_query({names.RESERVED: reservation_of(workload)})
+    return await cluster.find(resource, obj.namespace(workload), query)
+
+
+async def _selected(cluster: Cluster, resource: Resource, workload: Json) -> list[Json]:
+    """What it owns, and what its controller would adopt."""
+    kind = kinds.of(workload)
+    if resource not in (PODS, kind.children):
+        return []
+
+    def is_its(child: Json) -> bool:
+        if owner := obj.controller_uid(child):
+            return owner == obj.uid(workload)
+        is_adoptable = resource != PODS or kind.adopts(workload, child)
+        is_named = obj.name(child).startswith(obj.name(workload)[:_NAME_KEPT])
+        return is_adoptable and is_named and names.RESERVED not in obj.labels(child)
+
+    query = selectors.describe(obj.selector(workload))
+    return list(filter(is_its, await cluster.find(resource, obj.namespace(workload), query)))
+
+
+async def _held(cluster: Cluster, resource: Resource, workload: Json) -> list[Json]:
+    lists = await together(read(cluster, resource, workload) for read in (_selected, reserved))
+    return list(
+        {obj.uid(each): each for items in lists for each in items if obj.name(each) != decoy_name(workload)}.values()
+    )
+
+
+async def _doomed_claims(cluster: Cluster, workload: Json) -> list[Json]:
+    """Those that would be deleted along with it."""
+    claims = await cluster.find(CLAIMS, obj.namespace(workload), metadata_only=True)
+    goes_along = obj.dig(workload, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
+    its = kinds.of(workload).claims(workload, claims) if goes_along else []
+    return [each for each in claims if each in its or obj.uid(workload) in (owner["uid"] for owner in obj.owners(each))]
+
+
+async def _release_claims(run: Run) -> None:
+    async def release(claim: Json) -> None:
+        await disclaim(run.cluster, await run.cluster.patch(claim, {"metadata": {"labels": _UNRESERVED}}), [])
+
+    await together(map(release, await reserved(run.cluster, CLAIMS, run.snapshot.target)))
+
+
+class Direct(Custody):
+    async def survey(self, cluster: Cluster, live: Json) -> Json:
+        return {"history": list(map(as_recorded, await _held(cluster, CONTROLLER_REVISIONS, live)))}
+
+    async def pods(self, cluster: Cluster, migration: Migration) -> list[Json]:
+        return await _held(cluster, PODS, migration.snapshot.target)
+
+    def trials(self, cluster: Cluster, migration: Migration, bridges: Labels, own_pods: list[Json]) -> Trials:
+        writes: Trials = {}
+        reserving: dict[str, str | None] = {names.RESERVED: reservation_of(migration.source)}
+        for pod in own_pods[:1]:
+            labels = reserving | (migration.pod_label_changes(pod) if isinstance(migration, Readoption) else {})
+            changes = {"metadata": {"labels": labels, "ownerReferences": pods.disowning(pod)}}
+            writes[f"relabelling {obj.title(pod)}"] = cluster.try_patch(pod, changes)
+        for claim in (each for each in migration.snapshot.owned if each["kind"] == CLAIMS.kind):
+            writes[f"labelling {obj.title(claim)}"] = cluster.try_patch(claim, {"metadata": {"labels": reserving}})
+        if isinstance(migration, Readoption):
+            writes["creating a ControllerRevision"] = cluster.create(migration.decoy, dry_run=True)
+            for each in migration.snapshot.history:
+                writes[f"creating {obj.title(each)} again"] = cluster.create(migration.revision(each), dry_run=True)
+                writes[f"deleting {obj.title(each)}"] = _try_deleting(cluster, each)
+        return writes
+
+    async def _reserve(self, run: Run, live: Json, *, detaches: bool) -> list[Json]:
+        """Returns its pods."""
+        cluster = run.cluster
+        own, *others = await together(
+            [_held(cluster, PODS, live), _held(cluster, CONTROLLER_REVISIONS, live), _doomed_claims(cluster, live)]
+        )
+
+        async def reserve(child: Json) -> None:
+            is_attached = detaches and any(owner["uid"] == obj.uid(live) for owner in obj.owners(child))
+            references = [{"$patch": "delete", "uid": obj.uid(live)}] if is_attached else []
+            labels = pods.label_changes(child, {names.RESERVED: reservation_of(live)})
+            await pods.patch_metadata(cluster, child, {"labels": labels, "ownerReferences": references})
+
+        await together(reserve(child) for children in (own, *others) for child in children)
+        return own
+
+    async def reserve(self, run: Run, live: Json) -> None:
+        await self._reserve(run, live, detaches=False)
+
+    async def collect(self, run: Run, frozen: Json) -> Json:
+        own = await self._reserve(run, frozen, detaches=True)
+        current = (await self.survey(run.cluster, frozen))["history"]
+        is_first = obj.uid(frozen) == obj.uid(run.snapshot.original) and run.migration.outdates_pods
+        history = {obj.name(each): each for each in (*run.snapshot.history, *current)}
+        return {"history": list(history.values()), "pods": list(map(obj.uid, own)) if is_first else run.snapshot.pods}
+
+    async def unreserve(self, run: Run) -> None:
+        await self._give(run, None)
+
+    async def await_labels(self, run: Run) -> None:
+        for pod in list(filter(obj.is_active, await reserved(run.cluster, PODS, run.snapshot.target)))[:1]:
+            await evidence.until_seen(run, pod)
+
+    async def attach(self, run: Run, live: Json) -> None:
+        if isinstance(run.migration, Readoption):
+            # Its controller must not wake up to an older count or status than the one that was restored.
+            await disclaim(run.cluster, await evidence.until_seen(run, live), [])
+        await self._give(run, live)
+
+    async def _give(self, run: Run, owner: Json | None) -> None:
+        cluster, target = run.cluster, run.snapshot.target
+        await _release_claims(run)
+
+        async def give(child: Json) -> None:
+            if obj.name(child) == decoy_name(target):
+                await cluster.delete(child)
+                return
+            references = [*evidence.without_probes(child), *([obj.controller_reference(owner)] if owner else [])]
+            await pods.patch_metadata(cluster, child, {"labels": _UNRESERVED, "ownerReferences": references})
+
+        # The pods come last: their events wake the controller.
+        for resource in (CONTROLLER_REVISIONS, PODS):
+            await together(map(give, await reserved(cluster, resource, target)))
+
+
+async def _try_deleting(cluster: Cluster, recorded: Json) -> None:
+    if live := await cluster.reread(recorded):
+        await cluster.delete(live, dry_run=True)

@@ -1,0 +1,38 @@
+"""Learns that the controller manager has seen a write, where no status says so.
+
+Its controllers share one cache for each kind, which takes events in order. The garbage collector reads the same
+cache, and removes a reference to an owner that does not exist. The object is given its Namespace as an owner in the
+same write, since the collector would delete an object that had no other.
+"""
+
+import uuid
+
+from kubemolt.api import names
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import CONFIG_MAPS, NAMESPACES
+from kubemolt.engine.run import Changed, Run
+
+_PROBE = f"{names.NAME}-probe"
+
+
+def _is_probed(live: Json) -> bool:
+    return any(owner["name"] == _PROBE for owner in obj.owners(live))
+
+
+def without_probes(live: Json) -> list[Json]:
+    """The strategic merge patch of ownerReferences that removes, in one write, what an interrupted wait left."""
+    ours = (owner for owner in obj.owners(live) if owner["name"] == _PROBE or owner["kind"] == NAMESPACES.kind)
+    return [{"$patch": "delete", "uid": owner["uid"]} for owner in ours]
+
+
+async def until_seen(run: Run, written: Json) -> Json:
+    """Afterwards the controllers have seen every earlier write to an object of this kind."""
+    namespace = await run.cluster.get(NAMESPACES, "", run.namespace)
+    if namespace is None:
+        raise Changed(f"namespace {run.namespace} was deleted")
+    anchor = NAMESPACES.type_meta | {"name": run.namespace, "uid": obj.uid(namespace)}
+    probe = CONFIG_MAPS.type_meta | {"name": _PROBE, "uid": str(uuid.uuid4())}
+    probed = await run.cluster.patch(written, {"metadata": {"ownerReferences": [anchor, probe]}}, strategic=True)
+    seen = await run.wait_on(probed, lambda now: not _is_probed(now))
+    return await run.cluster.patch(seen, {"metadata": {"ownerReferences": without_probes(seen)}}, strategic=True)

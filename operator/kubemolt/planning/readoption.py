@@ -1,0 +1,92 @@
+"""The migration of a kind that owns its pods and keeps its history in ControllerRevisions.
+
+Its controller manages only pods that match its selector, so every pod is relabelled, whatever else changes. Each
+revision is created again under its old name and hash, so every pod stays exactly as current as it was.
+"""
+
+from functools import cached_property
+
+from kubemolt.api import names, selectors
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import CONTROLLER_REVISIONS
+from kubemolt.api.values import are_same
+from kubemolt.detect import impact
+from kubemolt.planning.migration import Migration
+
+OUTDATED = "outdated"
+
+
+def reservation_of(workload: Json) -> str:
+    """The value of the label by which a policy keeps every controller from adopting an object."""
+    return obj.digest(obj.title(workload))
+
+
+def decoy_name(workload: Json) -> str:
+    return f"{names.NAME}-{reservation_of(workload)}"
+
+
+def as_recorded(revision: Json) -> Json:
+    labels = obj.without(obj.labels(revision), names.RESERVED)
+    return obj.with_metadata(obj.as_manifest(revision), labels=labels, ownerReferences=None)
+
+
+class Readoption(Migration):
+    @property
+    def _waits_paused(self) -> bool:
+        return False
+
+    def _relabelled(self, template: Json) -> Json:
+        return obj.with_metadata(template, labels=self.change.relabel(obj.labels(template)))
+
+    @cached_property
+    def _is_read(self) -> bool:
+        return self.change.is_read_by(self.change.old_template)
+
+    @cached_property
+    def changes_pod_spec(self) -> bool:
+        return not are_same(self._relabelled(self.change.old_template), self.change.template)
+
+    @property
+    def outdates_pods(self) -> bool:
+        as_made_before = {"spec": {"subdomain": self.before["spec"].get("serviceName", "")}}
+        return self._is_read or self.kind.outgrows(self.after, as_made_before)
+
+    def is_outdated(self, pod: Json) -> bool:
+        started_with_other_labels = (obj.uid(pod) in self.snapshot.pods) != self.undoing
+        return self.kind.outgrows(self.after, pod) or (self._is_read and started_with_other_labels)
+
+    def moves(self, pods: list[Json]) -> list[impact.Move]:
+        labels = [obj.labels(self.change.old_template), *map(obj.labels, filter(obj.is_active, pods))]
+        distinct = {obj.digest(each): obj.without(selectors.unbridged(each), names.RESERVED) for each in labels}
+        return [impact.Move(before, self.change.relabel(before)) for before in distinct.values()]
+
+    def restarting(self, pods: list[Json]) -> list[Json]:
+        due = (pod for pod in pods if obj.is_active(pod) and (self.changes_pod_spec or self.is_outdated(pod)))
+        return [pod for pod in due if self.kind.replaces(self.after, pod)]
+
+    def restarts(self, pods: list[Json]) -> int:
+        return len(self.restarting(pods))
+
+    def pod_label_changes(self, pod: Json) -> dict[str, str | None]:
+        """It holds for a pod that has had it already, or the opposite one."""
+        kept = self.kind.revision_labels(self.snapshot.target, self.snapshot.history, pod)
+        return {key: self.change.labels.get(key) for key in self._moving_keys} | kept
+
+    @cached_property
+    def _moving_keys(self) -> set[str]:
+        return self.change.keys if self.change.selector != self.change.old_selector else set()
+
+    def revision(self, recorded: Json) -> Json:
+        """The controller compares a revision's bytes, so nothing but its labels is touched."""
+        labels = {key: self.change.labels.get(key) for key in self._moving_keys}
+        metadata: Json = {"metadata": {"labels": labels | {names.RESERVED: reservation_of(self.source)}}}
+        data = {"data": {"spec": {"template": {"metadata": {"labels": labels}}}}} if labels else {}
+        return obj.patched(recorded, metadata | data)
+
+    @property
+    def decoy(self) -> Json:
+        """A controller that is refused a revision does nothing else. This one stops any with the old selector."""
+        labels = obj.labels(self.change.old_template) | {names.RESERVED: reservation_of(self.source)}
+        metadata = {"name": decoy_name(self.source), "namespace": obj.namespace(self.source), "labels": labels}
+        return CONTROLLER_REVISIONS.type_meta | {"metadata": metadata, "revision": 0, "data": {}}
