@@ -226,6 +226,15 @@ rules:
   - watch
   - patch
 - apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
   - ''
   resources:
   - configmaps
@@ -358,14 +367,6 @@ rules:
   - ''
   resources:
   - namespaces
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
-  - discovery.k8s.io
-  resources:
-  - endpointslices
   verbs:
   - get
   - list

@@ -20,7 +20,7 @@ _WORKLOAD = {
     "revisionHistoryLimit": 2,
 }
 _ON_DELETE = {"updateStrategy": {"type": "OnDelete"}}
-_INDEXED = {"completionMode": "Indexed", "completions": 2, "backoffLimitPerIndex": 1, "suspend": True}
+_INDEXED = {"completionMode": "Indexed", "completions": 2, "backoffLimitPerIndex": 1, "podReplacementPolicy": "Failed"}
 _EXIT_CODES = {"rules": [{"action": "FailJob", "onExitCodes": {"operator": "In", "values": [3]}}]}
 _MANUAL = {"manualSelector": True, "selector": {"matchLabels": OLD}}
 # For each field: another value, or the object that allows it and the fields that have to change together.
@@ -44,7 +44,7 @@ SAMPLES = {
         },
     ),
     "Job": (
-        obj.with_pod_labels(job(**_MANUAL, **_INDEXED | {"suspend": False}), LABELS),
+        obj.with_pod_labels(job(**_MANUAL, **_INDEXED), LABELS),
         {
             "selector": {"matchLabels": LABELS},
             "template": obj.template(obj.with_pod_labels(job("job:2"), LABELS)),
@@ -60,7 +60,7 @@ SAMPLES = {
             "backoffLimit": 3,
             "ttlSecondsAfterFinished": 9,
             "suspend": True,
-            "podReplacementPolicy": "Failed",
+            "podReplacementPolicy": "TerminatingOrFailed",
         },
     ),
     "Service": (

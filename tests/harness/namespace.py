@@ -19,7 +19,7 @@ from kubemolt.cluster.client import missing_is_fine
 REPLICAS = ("replicas", "updatedReplicas", "availableReplicas")
 COUNTS = {"DaemonSet": ("currentNumberScheduled", "updatedNumberScheduled", "numberAvailable")}
 APPLIED = ("Deployment", "Rollout", "StatefulSet", "DaemonSet", "Job", "Service", "PersistentVolumeClaim")
-CHILDREN = ("ReplicaSet", "ControllerRevision", "Pod")
+CHILDREN = ("ReplicaSet", "ControllerRevision", "Pod", "EndpointSlice")
 
 
 def as_documents(objects):
@@ -216,7 +216,8 @@ class Namespace:
 
     def versions(self):
         """Changes whenever anything is written to the users' objects."""
-        return {obj.title(each): obj.version(each) for kind in (*APPLIED, *CHILDREN) for each in self.find(kind)}
+        watched = {*APPLIED, *CHILDREN} - {"EndpointSlice"}
+        return {obj.title(each): obj.version(each) for kind in watched for each in self.find(kind)}
 
     def user(self, name, *rules):
         """The kubectl flags of a user with these rights, given as (verbs, resources)."""

@@ -125,7 +125,9 @@ def other_fields(live: Json, revision: helm.Revision) -> Json:
     is_suspect = revision.status == helm.FAILED or kind is kinds.SERVICE
     if is_exempt(live) or not is_suspect or not isinstance(spec, dict):
         return {}
-    fields = {field: spec.get(field) for field in kind.immutable_fields if field != "selector"}
+    # A Job's defaults depend on one another.
+    compared = live["spec"].keys() | spec.keys() if kind.runs_once else kind.immutable_fields
+    fields = {field: spec.get(field) for field in compared if field != "selector"}
     try:
         return fields if kind.changes(live, obj.with_spec(live, **fields)) else {}
     except (TypeError, ValueError, AttributeError):
@@ -145,11 +147,9 @@ def of_other_fields(live: Json, revision: helm.Revision, fields: Json) -> Drift 
         record=revision.secret,
         live=live,
         selector=kind.selector(live),
-        fields=None if "template" in kind.immutable_fields else changes,
+        fields=None if kind.runs_once else changes,
         description=f"The upgrade to {revision} changes {named} of {obj.title(live)}, which Kubernetes {outcome}",
-        remedy=f"Run helm upgrade again to have it run again: {annotate}"
-        if "template" in kind.immutable_fields
-        else _RERUN,
+        remedy=f"Run helm upgrade again to have it run again: {annotate}" if kind.runs_once else _RERUN,
         doubts=["only the release's Secret asks for this"],
     )
 

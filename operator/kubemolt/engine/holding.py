@@ -15,7 +15,7 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.view import View, until
 from kubemolt.deployers import helm
 from kubemolt.detect import holds
-from kubemolt.engine import pods
+from kubemolt.engine import pods, slices
 from kubemolt.engine.context import together
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.releases import Releases
@@ -54,16 +54,14 @@ async def write(cluster: Cluster, service: Json, hold: Hold) -> Json:
 async def _until_built(cluster: Cluster, service: Json, hold: Hold) -> None:
     if not hold.serving or service["spec"].get("type") == "ExternalName":
         return
-    query = {"kubernetes.io/service-name": obj.name(service)}
-    query["endpointslice.kubernetes.io/managed-by"] = "endpointslice-controller.k8s.io"
-    slices = View(cluster, ENDPOINT_SLICES, obj.namespace(service), labels=selectors.as_query(query))
+    built = View(cluster, ENDPOINT_SLICES, obj.namespace(service), labels=slices.query(service))
     live = View.of(cluster, service)
 
     def is_built() -> bool:
         overtaken = not any(obj.labels(each).get(names.HELD) == hold.label for each in live.items)
-        return overtaken or all(obj.labels(each).get(names.HELD) == hold.label for each in slices.items)
+        return overtaken or all(obj.labels(each).get(names.HELD) == hold.label for each in built.items)
 
-    await until(is_built, slices, live)
+    await until(is_built, built, live)
 
 
 async def clear_bridge(cluster: Cluster, namespace: str, service_name: str) -> None:

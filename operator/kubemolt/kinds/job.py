@@ -30,6 +30,7 @@ class Job(Kind):
         *("selector", "template", "completions", "completionMode"),
         *("podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy"),
     )
+    runs_once = True
     has_memory = True
 
     def selector(self, workload: Json) -> Json:
@@ -53,7 +54,11 @@ class Job(Kind):
         return obj.with_spec(manifest, selector=None)
 
     def completed(self, update: Json, live: Json) -> Json:
-        if obj.selector(update) or update["spec"].get("manualSelector") or not _generated(live):
+        if (
+            obj.selector(update) not in ({}, obj.selector(live))
+            or update["spec"].get("manualSelector")
+            or not _generated(live)
+        ):
             return update
         labelled = obj.with_pod_labels(update, obj.pod_labels(update) | _generated(live))
         return obj.with_spec(labelled, selector=obj.selector(live))

@@ -17,7 +17,7 @@ Hindrance = Literal["", "Paused", "RolloutStalled"]
 
 class Kind(ABC):
     resource: Resource
-    children: Resource | None
+    children: Resource
     immutable_fields: tuple[str, ...]
     """Of the spec."""
     rollout_fields: tuple[str, ...] = ()
@@ -31,6 +31,8 @@ class Kind(ABC):
     revision_annotation = ""
     steers_services = False
     """Whether its controller writes to Services, and has to lose sight of it before it goes."""
+    runs_once = False
+    """Whether creating it again does its work again."""
     has_memory = False
     """Whether its status holds what its controller cannot work out again."""
     resume_command = ""
@@ -60,7 +62,7 @@ class Kind(ABC):
         return obj.as_manifest(workload)
 
     def completed(self, update: Json, live: Json) -> Json:
-        """A PUT of the manifest, with what the API server generated and will not let go."""
+        """The update, with what the API server generated and a manifest does not have."""
         return update
 
     def needs_consent(self, live: Json, wanted: Json) -> list[str]:

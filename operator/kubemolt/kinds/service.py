@@ -3,7 +3,7 @@
 from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import SERVICES
+from kubemolt.api.resources import ENDPOINT_SLICES, SERVICES
 from kubemolt.kinds.kind import Kind, differences
 
 _HEADLESS = "None"
@@ -15,7 +15,7 @@ def _is_headless(service: Json) -> bool:
 
 class Service(Kind):
     resource = SERVICES
-    children = None
+    children = ENDPOINT_SLICES
     immutable_fields = ("clusterIP",)
     allocated_fields = ("clusterIP", "clusterIPs")
 

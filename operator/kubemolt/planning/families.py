@@ -7,7 +7,7 @@ from kubemolt.planning.migration import Migration
 from kubemolt.planning.readoption import Readoption
 from kubemolt.planning.recreation import Recreation
 
-_BY_CHILDREN: dict[Resource | None, type[Migration]] = {REPLICA_SETS: Migration, CONTROLLER_REVISIONS: Readoption}
+_BY_CHILDREN: dict[Resource, type[Migration]] = {REPLICA_SETS: Migration, CONTROLLER_REVISIONS: Readoption}
 
 
 def migration_of(snapshot: Snapshot, *, undoing: bool = False) -> Migration:

@@ -2,6 +2,7 @@
 
 from kubemolt.api import objects as obj
 from kubemolt.api.plan import Step, StepName
+from kubemolt.api.resources import PODS
 from kubemolt.planning import messages
 from kubemolt.planning.migration import Migration
 from kubemolt.planning.readoption import Readoption
@@ -48,7 +49,7 @@ def steps_of(migration: Migration, services: list[str], *, expands: bool = False
     }
     left_out = dict.fromkeys(_BORROWERS, not borrowers) | dict.fromkeys(_CLAIMS, not expands)
     left_out |= {
-        StepName.REMOVE_PODS: migration.kind.children is None,
+        StepName.REMOVE_PODS: migration.kind.children != PODS,
         StepName.AWAIT_UPDATE: migration.awaiting is None,
         StepName.STOP_OLD_PODS: not migration.to_stop,
         StepName.OUTDATE_PODS: not migration.outdates_pods,

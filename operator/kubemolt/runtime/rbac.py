@@ -17,8 +17,9 @@ def _allow(resource: Resource, *verbs: str, subresource: str = "", name: str = "
 
 
 def _rules() -> list[Json]:
+    patched = (resources.PODS, resources.CLAIMS, resources.ENDPOINT_SLICES)
     replaced = (each for kind in kinds.ALL for each in (kind.resource, kind.children))
-    workloads = dict.fromkeys(each for each in replaced if each and each != resources.PODS)
+    workloads = dict.fromkeys(each for each in replaced if each not in patched)
     stateful = [kind.resource for kind in kinds.ALL if kind.has_memory]
     ownable = [*resources.OWNABLE, *(each for kind in kinds.ALL for each in kind.dependents)]
     webhooks = (resources.MUTATING_WEBHOOKS, resources.VALIDATING_WEBHOOKS)
@@ -27,7 +28,7 @@ def _rules() -> list[Json]:
         # Where OwnerReferencesPermissionEnforcement is on, a blocking owner reference needs this.
         *(_allow(each, "update", subresource="finalizers") for each in workloads),
         *(_allow(each, "patch", subresource="status") for each in (resources.PLANS, *stateful)),
-        *(_allow(each, *_READ, "patch") for each in (resources.PODS, resources.CLAIMS)),
+        *(_allow(each, *_READ, "patch") for each in patched),
         *(
             _allow(each, "get", "list", "patch")
             for each in ownable
@@ -42,7 +43,7 @@ def _rules() -> list[Json]:
         # A policy keeps this to one annotation.
         _allow(resources.CRDS, "patch"),
         *(_allow(each, "update") for each in (resources.BUDGETS, resources.AUTOSCALERS)),
-        *(_allow(each, *_READ) for each in (resources.NAMESPACES, resources.ENDPOINT_SLICES, resources.CRDS)),
+        *(_allow(each, *_READ) for each in (resources.NAMESPACES, resources.CRDS)),
         _allow(resources.REPLICATION_CONTROLLERS, "list"),
         *(_allow(each, "create") for each in (resources.EVENTS, resources.ACCESS_REVIEWS)),
         *(_allow(each, "get", "create", "patch", "delete", name=names.NAME) for each in webhooks),

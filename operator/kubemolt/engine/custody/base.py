@@ -1,4 +1,4 @@
-"""The points at which a swap needs the children, as they are for a kind that has none."""
+"""The points at which a swap needs the children."""
 
 from collections.abc import Awaitable
 

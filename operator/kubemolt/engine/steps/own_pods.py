@@ -51,15 +51,20 @@ async def outdate_pods(run: Run) -> None:
     # From the highest ordinal down. A StatefulSet's controller waits only for pods above the one that it replaces.
     for pod in sorted(due, key=lambda pod: (len(obj.name(pod)), obj.name(pod)), reverse=True):
         await pods.label(run.cluster, [pod], {kind.hash_label: OUTDATED})
-    selected, workload = View(run.cluster, PODS, run.namespace, labels=query), View.of(run.cluster, live)
 
-    def is_ahead_of_its_pods(now: Json) -> bool:
-        """Whether its status still says that the rollout is over."""
+
+async def await_outdated(run: Run) -> None:
+    """The workload's status may be from before the marks, and say that the rollout is over."""
+    live, kind = await run.target(), run.migration.kind
+    selected = View(run.cluster, PODS, run.namespace, labels=selectors.describe(obj.selector(live)))
+    workload = View.of(run.cluster, live)
+
+    def is_done(now: Json) -> bool:
         own = pods.owned_by(now, selected.items)
         is_due = any(obj.labels(pod).get(kind.hash_label) == OUTDATED and kind.replaces(now, pod) for pod in own)
-        return kind.is_rolled_out(now) and (is_due or sum(map(obj.is_ready, own)) < kind.size(now))
+        return not is_due and sum(map(obj.is_ready, own)) >= min(kind.size(now), run.snapshot.available)
 
-    await until(lambda: not any(map(is_ahead_of_its_pods, workload.items)), selected, workload)
+    await until(lambda: all(map(is_done, workload.items)), selected, workload)
 
 
 async def remove_pods(run: Run) -> None:

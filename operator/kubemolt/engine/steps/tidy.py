@@ -8,6 +8,7 @@ from kubemolt.api.resources import SERVICES
 from kubemolt.detect.revisions import Revisions, can_keep_selector, is_running
 from kubemolt.engine import holding, replica_sets, templates
 from kubemolt.engine.context import together
+from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.preflight import refusal
 from kubemolt.engine.run import Run
 from kubemolt.engine.steps.bridge import release_services
@@ -16,7 +17,7 @@ from kubemolt.planning.migration import as_recorded, relabelled_child
 
 async def tidy(run: Run) -> None:
     await release_services(run)
-    live = await run.target()
+    live = await disclaim(run.cluster, await run.target(), [])
     await _rewrite_history(run, live)
     await templates.set_bridges(run, live, [])
     for name in run.record.status.services:
