@@ -59,6 +59,14 @@ def test_any_other_job_waits_for_approval_and_never_runs_twice_at_once(ns, first
     ns.apply(wanted)
     ns.assert_tidy()
 
+    ns.patch("migrationplan", obj.name(ns.plans()[0]), {"spec": {"undo": True}})
+    if "annotated" in cause:
+        ns.reaches("RolledBack")
+        completes(ns)
+    else:
+        eventually(lambda: "would run again" in ns.condition("Ready")["message"])
+    assert images(trace.added_pods().values()) == ["job:2"]
+
 
 def test_a_job_is_restored_without_running_if_another_webhook_denies_the_update(ns):
     ns.apply(job(run=0.1, meta=MAY_RECREATE))
@@ -72,6 +80,13 @@ def test_a_job_is_restored_without_running_if_another_webhook_denies_the_update(
     assert ns.get("Job")["status"]["completionTime"] == finished
     assert trace.added_pods() == {}
     ns.assert_tidy()
+
+
+def test_a_pod_that_could_not_be_removed_blocks_it(ns):
+    ns.apply(job(run=0.1, meta=MAY_RECREATE))
+    completes(ns)
+    guards.policy(ns, "false", resource="pods/eviction", operations=("CREATE",))
+    assert "evicting Pod" in ns.apply(job("job:2", meta=MAY_RECREATE), ok=False).stderr
 
 
 def test_what_kubernetes_allows_in_a_suspended_job_is_no_migration(ns):

@@ -29,6 +29,19 @@ def test_a_new_service_name_rolls_the_pods_one_at_a_time_also_when_they_are_mana
     ns.assert_tidy()
 
 
+def test_undoing_in_mid_roll_restarts_only_the_pods_that_moved_and_one_at_a_time(ns):
+    manifest = stateful_set(OLD, start=1.5, podManagementPolicy="Parallel")
+    trace = ns.deploy(service(OLD), manifest)
+    ns.apply(plan_for(manifest, fields={"serviceName": "peers"}, approved=True))
+    eventually(lambda: subdomains(ns)[1:] == ["peers"] * 2)
+    ns.patch("migrationplan", "by-hand", {"spec": {"undo": True}})
+    ns.finished("RolledBack")
+    assert subdomains(ns) == ["web"] * 3
+    assert "web-0" not in map(obj.name, trace.added_pods().values())
+    assert trace.fewest_endpoints() == 2
+    ns.assert_tidy()
+
+
 def test_a_new_pod_management_policy_restarts_nothing(ns):
     trace = ns.deploy(service(OLD), stateful_set(OLD))
     ns.apply(plan_for(stateful_set(OLD), fields={"podManagementPolicy": "Parallel"}, approved=True))

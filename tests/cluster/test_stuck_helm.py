@@ -144,12 +144,22 @@ def test_whoever_can_only_write_secrets_gains_nothing_even_from_a_stuck_release(
     get_stuck(plain, beside=[database], replicas=1)
     victim = FORGED[doubt][1]
     earlier = [service({"app": obj.name(victim)}), deployment(OLD), database]
-    plain.kubectl("create", objects=[record(earlier, version=3, status="deployed"), record(FORGED[doubt], version=4)])
+    plain.kubectl("replace", objects=[record(earlier, status="deployed"), record(FORGED[doubt], version=2)])
     before = plain.versions()
     plain.opt_in()
     assert doubt in plain.reaches("AwaitingApproval")
     assert plain.versions() == before
     assert "evil" not in json.dumps(plain.plans())
+
+
+def test_nor_from_a_healthy_release_that_has_an_idle_service(plain):
+    idle = service(ADMIN, name="admin")
+    plain.release(3, service(OLD), idle, deployment(OLD, replicas=1))
+    earlier = record([service(OLD, name="admin"), deployment(OLD)], version=2, status="deployed")
+    plain.kubectl("create", objects=[earlier, record([idle, deployment(ADMIN)], version=3)])
+    plain.opt_in()
+    plain.reaches("AwaitingApproval")
+    assert obj.pod_labels(plain.get("Deployment")) == OLD
 
 
 def test_a_bad_release_is_reported_and_skipped_and_no_value_gets_out(plain):

@@ -30,7 +30,7 @@ def _install(namespace, *objects):
 
 def policy(namespace, allows, *, resource="deployments", operations=("CREATE", "UPDATE")):
     rules, selector = _scope(namespace, resource, operations)
-    applies = f"request.resource.resource == '{resource}' && request.operation in {list(operations)}"
+    applies = f"request.resource.resource == '{resource.split('/')[0]}' && request.operation in {list(operations)}"
     validation = {"expression": f"request.name != '{PROBE}' && (!({applies}) || {allows})", "message": "house rules"}
     spec = {"matchConstraints": {"resourceRules": rules, "namespaceSelector": selector}, "validations": [validation]}
     common = {"apiVersion": API, "metadata": {"name": namespace.name}}

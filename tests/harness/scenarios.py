@@ -193,8 +193,9 @@ class OwnPodsScenario:
         assert trace.fewest_endpoints() == 3 - grows
 
 
+@dataclass(frozen=True)
 class JobScenario(Sends):
-    sent = (job("job:2", run=0.1, meta=MAY_RECREATE),)
+    sent: tuple
 
     def prepare(self, ns):
         ns.apply(job(run=0.1, meta=MAY_RECREATE))
@@ -280,7 +281,10 @@ SCENARIOS = {
     "stateful-set": OwnPodsScenario("StatefulSet"),
     "stateful-set-undo": OwnPodsScenario("StatefulSet", is_undone=True),
     "daemon-set": OwnPodsScenario("DaemonSet"),
-    "job": JobScenario(),
+    "job": JobScenario((job("job:2", run=0.1, meta=MAY_RECREATE),)),
+    "job-by-plan": JobScenario(
+        (plan_for(job(), fields={"template": obj.template(job("job:2", run=0.1))}, approved=True),)
+    ),
     "headless": HeadlessScenario(),
     "stuck-release": StuckScenario(),
     "remove": RemoveScenario(),

@@ -7,6 +7,7 @@ from harness.manifests import OLD, service
 from harness.releases import PASSWORD, packed, record
 from kubemolt.api import objects as obj
 from kubemolt.deployers import helm
+from kubemolt.detect.releases import outdated_crd
 
 LIVE = service(OLD, meta={"annotations": {"meta.helm.sh/release-name": "shop"}})
 SERVICE = "kind: Service\nmetadata: {name: web}\nspec: {selector: {app: web}}\n"
@@ -48,6 +49,30 @@ def test_a_crd_file_as_windows_saves_it():
     assert list(map(obj.name, helm.shipped_crds(secret(packed("", chart={"files": files}))))) == ["a.b.c"]
 
 
+@pytest.mark.parametrize(
+    ("cause", "timed_out"),
+    [
+        ("context deadline exceeded", True),
+        ("post-upgrade hooks failed: timed out waiting for the condition", False),
+        ('cannot patch "web" with kind Ingress: failed calling webhook "a": context deadline exceeded', False),
+    ],
+)
+def test_only_a_wait_is_a_timeout(cause, timed_out):
+    assert helm.read(secret(packed("", info={"description": f"Upgrade failed: {cause}"}))).timed_out == timed_out
+
+
+def test_a_crd_differs_by_neither_its_prose_nor_its_ca_and_a_newer_one_is_pointed_out():
+    def crd(ca, prose, *fields):
+        schema = {"description": prose, "properties": {field: {"type": "string"} for field in fields}}
+        spec = {"versions": [{"schema": schema}], "conversion": {"webhook": {"clientConfig": {"caBundle": ca}}}}
+        return {"kind": "CustomResourceDefinition", "metadata": {"name": "a.b"}, "spec": spec}
+
+    revision, shipped = helm.read(secret(packed(""))), crd("Cg==", "old", "size", "description")
+    assert outdated_crd(revision, shipped, crd("real", "new", "size", "description", "more")) is None
+    assert "may be newer" not in outdated_crd(revision, shipped, crd("real", "old", "size")).message
+    assert "may be newer" in outdated_crd(revision, shipped, crd("real", "old", "size", "more")).message
+
+
 def _laughs(leaf, levels):
     lines = (f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(levels))
     return "\n".join([f"{SERVICE}a0: &a0 {leaf}", *lines])
@@ -60,6 +85,8 @@ BAD = {
     "not YAML": (lambda: packed(f"{SERVICE}a: [{PASSWORD}"), "not valid YAML"),
     "too large": (lambda: packed(" " * helm.MAX_RELEASE_BYTES), "more than 64 MiB"),
     "too deep": (lambda: packed(f"{SERVICE}a:\n" + "- " * 200_000), "nested more than"),
+    "too many values": (lambda: packed("", chart=[{}] * 2**20), "outside its strings"),
+    "a number that is none": (lambda: packed(f'{SERVICE}a: !!int ""'), "not valid YAML"),
     "many aliases": (lambda: packed(_laughs("x", 20)), "values or"),
     "long aliases": (lambda: packed(_laughs("x" * 100_000, 4)), "values or"),
     "an alias of itself": (lambda: packed(f"{SERVICE}a: &a [*a]"), "values or"),

@@ -85,7 +85,7 @@ class Snapshot(Packed):
     ahead: list[str] = Field(default_factory=list)
     """Services that selected only the new labels already. Undoing leaves them alone."""
     created: list[str] = Field(default_factory=list)
-    """The UIDs of the workloads that a rename created."""
+    """The UIDs of the workloads that a rename created, or of the last Job."""
     request: Request | None = None
     awaits_request: bool = False
     """Whether the deployer's own update brings the template, and the plan only its labels."""
@@ -97,6 +97,8 @@ class Snapshot(Packed):
     """Its ControllerRevisions, at the same moment."""
     pods: list[str] = Field(default_factory=list)
     """The UIDs of the pods that it owned itself before the first change."""
+    hashes: dict[str, str] = Field(default_factory=dict)
+    """By UID, the revision of each pod before it was marked as out of date."""
     owned: list[Json] = Field(default_factory=list)
     """The identity of its other dependents, each with the owner reference to restore."""
     rewriting: list[Json] = Field(default_factory=list)

@@ -234,12 +234,16 @@ class Cluster:
                 return await self.patch(target, changes, unchanged=unchanged)
         return target
 
-    async def evict(self, pod: Json) -> None:
+    async def evict(self, pod: Json, *, dry_run: bool = False) -> None:
         """Answers 429 while a disruption budget forbids it, with a Retry-After too long to sit out."""
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": obj.name(pod)}}
         options = {"preconditions": {"uid": obj.uid(pod), "resourceVersion": obj.version(pod)}}
         path, body = path_of(pod, "eviction"), eviction | {"deleteOptions": options}
-        async with missing_is_fine(), self._slots, self._exchange("POST", path, {}, body, {}, REQUEST_SECONDS):
+        async with (
+            missing_is_fine(),
+            self._slots,
+            self._exchange("POST", path, _dry(dry_run), body, {}, REQUEST_SECONDS),
+        ):
             pass
 
     async def delete(

@@ -15,6 +15,7 @@ from kubemolt.api.resources import CRDS
 from kubemolt.deployers.manifests import Reader, Unreadable
 
 MAX_RELEASE_BYTES = 64 * 2**20
+MAX_STRUCTURE_BYTES = 2 * 2**20
 RECORDS = {"owner": "helm"}
 MANAGED = {"app.kubernetes.io/managed-by": "Helm"}
 RESOURCE_POLICY = "helm.sh/resource-policy"
@@ -24,6 +25,8 @@ DEPLOYED, FAILED = "deployed", "failed"
 _GZIP = zlib.MAX_WBITS | 16
 _KINDS = ("Deployment", "Rollout", "StatefulSet", "DaemonSet", "Job", "Service", CRDS.kind)
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+_NOT_APPLIED = re.compile(r"hooks failed|cannot patch|failed to (create|replace)|apply failed|calling webhook")
 _TIMED_OUT = re.compile(r"context deadline|timed out waiting")
 
 
@@ -96,6 +99,17 @@ class Revision:
         return next(same, None) if release_of(live) == self.release else None
 
 
+def _require_few_values(text: bytes) -> None:
+    """A string takes about its length in memory, but `{}` takes thirty times that."""
+    structure = position = 0
+    for string in _STRING.finditer(text):
+        structure, position = structure + string.start() - position + 1, string.end()
+        if structure > MAX_STRUCTURE_BYTES:
+            break
+    if structure + len(text) - position > MAX_STRUCTURE_BYTES:
+        raise Unreadable(f"it has more than {MAX_STRUCTURE_BYTES >> 20} MiB of JSON outside its strings")
+
+
 @contextmanager
 def _opened(secret: Json) -> Iterator[Json]:
     try:
@@ -103,6 +117,7 @@ def _opened(secret: Json) -> Iterator[Json]:
         text = unpacker.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"])), MAX_RELEASE_BYTES)
         if unpacker.unconsumed_tail:
             raise Unreadable(f"it unpacks to more than {MAX_RELEASE_BYTES >> 20} MiB")
+        _require_few_values(text)
         yield json.loads(text)
     except Unreadable as cause:
         raise UnreadableRelease(f"{obj.title(secret)} is skipped, because {cause}") from None
@@ -123,7 +138,7 @@ def read(secret: Json) -> Revision:
                 if each["kind"] == CRDS.kind or each["metadata"].get("namespace") in (None, "", obj.namespace(secret))
             ],
             # A wait leaves no field to compare, only its message.
-            timed_out=bool(_TIMED_OUT.search(description)) and "hooks failed" not in description,
+            timed_out=bool(_TIMED_OUT.search(description)) and not _NOT_APPLIED.search(description),
             has_later_hooks=any({"post-install", "post-upgrade"} & set(hook["events"] or []) for hook in hooks),
             ships_crds=any(True for _ in _crd_sources(release)),
         )

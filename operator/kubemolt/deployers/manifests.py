@@ -10,8 +10,10 @@ from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 
 MAX_DEPTH = 200
+MAX_DOCUMENTS = 100_000
 # Counted with aliases expanded.
 MAX_NODES = 2_000_000
+MAX_NODES_IN_ONE = 300_000
 MAX_TEXT_BYTES = 64 * 2**20
 
 _SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
@@ -40,7 +42,7 @@ class Reader:
     def objects(self, text: str, kinds: Collection[str]) -> Iterator[Json]:
         """The named objects of these kinds. Documents that cannot hold one are not parsed."""
         mention = re.compile(rf"""kind["']?\s*:\s*["']?({"|".join(kinds)})\b""")
-        for document in filter(mention.search, _SEPARATOR.split(text)):
+        for document in filter(mention.search, _SEPARATOR.split(text, MAX_DOCUMENTS)):
             loaded = self._load(document)
             for item in obj.dig(loaded, "items", default=[loaded]):
                 if obj.dig(item, "kind") in list(kinds) and isinstance(obj.dig(item, "metadata", "name"), str):
@@ -51,7 +53,7 @@ class Reader:
             self._measure(document)
             # Through JSON, as Kubernetes reads it: keys become strings.
             return json.loads(json.dumps(yaml.load(document, _Loader)))
-        except (yaml.YAMLError, TypeError, ValueError, RecursionError):
+        except (yaml.YAMLError, TypeError, ValueError, LookupError, ArithmeticError, AttributeError, RecursionError):
             # The cause would quote the text.
             raise Unreadable("a manifest is not valid YAML") from None
 
@@ -59,6 +61,7 @@ class Reader:
         """The loader would overflow the C stack on deep nesting, and its aliases can stand for any size."""
         anchors: dict[str | None, tuple[int, int]] = {}
         opened: list[tuple[str | None, int, int]] = []
+        limit = min(MAX_NODES, self._nodes + MAX_NODES_IN_ONE)
         for event in yaml.parse(document, _Loader):
             nodes, size = 1, 0
             if isinstance(event, yaml.ScalarEvent):
@@ -74,5 +77,8 @@ class Reader:
             self._bytes += size
             if len(opened) > MAX_DEPTH:
                 raise Unreadable(f"a manifest is nested more than {MAX_DEPTH} deep")
-            if self._nodes > MAX_NODES or self._bytes > MAX_TEXT_BYTES:
-                raise Unreadable(f"the manifests hold more than {MAX_NODES:,} values or {MAX_TEXT_BYTES >> 20} MiB")
+            if self._nodes > limit or self._bytes > MAX_TEXT_BYTES:
+                raise Unreadable(
+                    f"its manifests pass {MAX_NODES_IN_ONE:,} values in one, "
+                    f"or {MAX_NODES:,} values or {MAX_TEXT_BYTES >> 20} MiB in all"
+                )

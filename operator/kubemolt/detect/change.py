@@ -14,7 +14,9 @@ _LABEL_FIELD = re.compile(r"metadata\.labels\['(.+)'\]")
 
 
 def revision_of(workload: Json) -> str:
-    return obj.digest(obj.uid(workload), unbridged_template(workload))
+    # A partition or OnDelete that was set since must not be overwritten by an older plan.
+    pacing = filter(None, [workload["spec"].get("updateStrategy")])
+    return obj.digest(obj.uid(workload), unbridged_template(workload), *pacing)
 
 
 def labels_following(selector: Json, workload: Json) -> Labels:

@@ -19,7 +19,7 @@ from kubemolt.detect.change import Change
 from kubemolt.detect.inventory import Inventory
 from kubemolt.detect.templates import unbridged_template
 
-_LABELS = TypeAdapter(Labels)
+_LABELS = TypeAdapter(dict[str, str | None])
 _RERUN = "Then run helm upgrade again, or helm rollback"
 
 
@@ -51,9 +51,10 @@ def wanted(live: Json, manifest: Json | None) -> tuple[Json, Labels] | None:
         return None
     try:
         selector = Selector.model_validate(obj.dig(manifest, "spec", "selector")).to_terms()
-        labels = _LABELS.validate_python(obj.dig(manifest, "spec", "template", "metadata", "labels"))
+        given = _LABELS.validate_python(obj.dig(manifest, "spec", "template", "metadata", "labels"))
     except ValidationError:
         return None
+    labels = {key: value or "" for key, value in given.items()}
     is_valid = selector and selectors.is_valid(labels) and selectors.matches(selector, labels)
     is_same = selectors.describe(selector) == selectors.describe(obj.selector(live))
     return (selector, labels) if is_valid and not is_same else None
@@ -88,16 +89,16 @@ def of_operator(live: Json, versions: list[Json]) -> Drift | None:
     )
 
 
-def of_release(live: Json, revision: helm.Revision, before: helm.Revision | None, around: Inventory) -> Drift | None:
+def of_release(
+    live: Json, revision: helm.Revision, before: helm.Revision | None, since: str, around: Inventory
+) -> Drift | None:
+    """`before` is the last revision with the live selector, and `since` the time at which the next was recorded."""
     manifest = revision.manifest_of(live)
     if not helm.is_over(revision.secret) or (asked := wanted(live, manifest)) is None:
         return None
     selector, declared = asked
-    emptied = [
-        service
-        for service in around.services
-        if _asks_for(service, declared, revision) and _is_empty(service, around) and _served(service, live, before)
-    ]
+    former = [each for each in around.services if _asks_for(each, declared, revision) and _served(each, live, before)]
+    emptied = [each for each in former if _is_empty(each, around) and _was_rewritten(each, since)]
     if revision.status == helm.DEPLOYED and not emptied:
         return None  # Somebody has changed it since, and the next upgrade is healed like any other.
     change = _change(live, selector, declared, emptied)
@@ -113,7 +114,7 @@ def of_release(live: Json, revision: helm.Revision, before: helm.Revision | None
         description=f"The upgrade to {revision} {verb}: it changes the selector of {obj.title(live)} ({change}), "
         f"which Kubernetes refuses{outage}",
         remedy=_RERUN,
-        doubts=_doubts(live, change, emptied, around),
+        doubts=_doubts(live, change, emptied, former, around),
         notes=["the pods run their old spec under the new labels until Helm is run again"] if is_outdated else [],
     )
 
@@ -182,23 +183,41 @@ def _likeness(service: Json, workload: Json) -> tuple[bool, int, int]:
     return obj.name(service) == obj.name(workload), len(targets & offered), len(shared)
 
 
-def _doubts(live: Json, change: Change, emptied: list[Json], around: Inventory) -> list[str]:
+def _was_rewritten(service: Json, since: str) -> bool:
+    """Whoever owns its selector has written to it since the upgrade began. An idle Service has not been."""
+    return any(entry.get("time", "") >= since for entry in obj.claims(service, "f:spec", "f:selector"))
+
+
+def _doubts(live: Json, change: Change, emptied: list[Json], former: list[Json], around: Inventory) -> list[str]:
+    """`former` are the Services that, by the record, served these pods and are to serve them again."""
     if not emptied:
         return ["only the release's Secret asks for this, and no Service has lost its pods"]
-    found, old_labels = [], obj.labels(change.old_template)
-    asked = {label for service in emptied for label in selectors.of_service(service).items()}
-    if unasked := dict(change.labels.items() - old_labels.items() - asked):
-        found.append(f"only the release's Secret asks for {selectors.as_query(unasked)}")
+    old_labels, release = obj.labels(change.old_template), helm.release_of(live)
+    others = [each for each in around.workloads if obj.uid(each) != obj.uid(live)]
+    siblings = [each for each in others if helm.release_of(each) == release]
+    rivals = {
+        obj.title(service): obj.title(each)
+        for service in emptied
+        for each in siblings
+        if _likeness(service, each) >= _likeness(service, live)
+    }
+    its_own = [service for service in emptied if obj.title(service) not in rivals]
+    asked = {label for service in its_own for label in selectors.of_service(service).items()}
+    found = []
+    if (unasked := dict(change.labels.items() - old_labels.items() - asked)) or not its_own:
+        found += [f"{service} might as well be meant for {rival}" for service, rival in rivals.items()]
+        found += [] if rivals else [f"only the release's Secret asks for {selectors.as_query(unasked)}"]
     if change.selector.get("matchExpressions") not in (None, change.old_selector.get("matchExpressions")):
         found.append("only the release's Secret asks for the selector's expressions")
-    siblings = [each for each in around.workloads if helm.release_of(each) == helm.release_of(live)]
-    rivals = [each for each in siblings if obj.uid(each) != obj.uid(live)]
+    for each in others:
+        was, will = (selectors.matches(one, obj.pod_labels(each)) for one in (change.old_selector, change.selector))
+        if will and not was and not asked <= (change.selector.get("matchLabels") or {}).items():
+            found.append(f"the selector would match the pods of {obj.title(each)} too")
     for service in around.services:
-        selector = selectors.of_service(service)
-        if service in emptied:
-            alike = [each for each in rivals if _likeness(service, each) >= _likeness(service, live)]
-            found += [f"{obj.title(service)} might as well be meant for {obj.title(each)}" for each in alike[:1]]
-        elif selectors.selects(selector, change.labels) and not selectors.selects(selector, old_labels):
-            is_foreign = helm.release_of(service) != helm.release_of(live) or not _is_empty(service, around)
-            found += [f"the pods would join {obj.title(service)}"] if is_foreign else []
+        was, will = (selectors.selects(selectors.of_service(service), each) for each in (old_labels, change.labels))
+        is_its_release = helm.release_of(service) == release
+        if will and not was and service not in former and not (is_its_release and _is_empty(service, around)):
+            found.append(f"the pods would join {obj.title(service)}")
+        if was and not will and is_its_release:
+            found.append(f"{obj.title(service)} of the same release still asks for the old labels")
     return found

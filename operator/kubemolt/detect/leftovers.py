@@ -37,7 +37,7 @@ def _steps(path: str) -> list[str]:
 
 def _paths(live: Json, declared: Any) -> Iterator[tuple[str, Any]]:
     for key, value in live.get("nodeSelector", {}).items():
-        if obj.dig(declared, "nodeSelector", key) is None:
+        if not isinstance(selected := obj.dig(declared, "nodeSelector"), dict) or key not in selected:
             yield f"nodeSelector.{key}", value
     wanted = obj.dig(declared, "tolerations", default=[])
     for index, toleration in enumerate(live.get("tolerations", [])):

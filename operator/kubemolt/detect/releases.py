@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from typing import Any
 
 from kubemolt import kinds
 from kubemolt.api import objects as obj
@@ -81,13 +82,26 @@ def kept_crds(revision: helm.Revision, before: helm.Revision, crds: list[Json]) 
     ]
 
 
+def _essence(value: Any) -> Any:
+    """A CRD's spec without its prose, or its conversion webhook, whose CA the cluster fills in."""
+    if isinstance(value, list):
+        return list(map(_essence, value))
+    if not isinstance(value, dict):
+        return value
+    is_noise = {"description": isinstance(value.get("description"), str), "conversion": "versions" in value}
+    return {key: _essence(each) for key, each in value.items() if not is_noise.get(key)}
+
+
 def outdated_crd(revision: helm.Revision, shipped: Json, live: Json | None) -> Report | None:
-    if live and (obj.is_ignored(live) or contains(live["spec"], shipped.get("spec"))):
+    wanted, present = _essence(shipped.get("spec")), _essence(live["spec"]) if live else {}
+    if live and (obj.is_ignored(live) or contains(present, wanted)):
         return None
     printing = f"kubemolt crds -n {obj.namespace(revision.secret)} {revision.release} {obj.name(shipped)}"
     state = "the cluster's lacks some of it" if live else "the cluster does not have it"
+    has_more = not contains(obj.dig(wanted, "versions"), present.get("versions"))
+    caution = "The cluster's also has things that the chart's lacks, and may be newer: compare them first. " * has_more
     message = (
         f"The chart of {revision} ships {obj.title(shipped)}, and {state}: Helm does not upgrade CRDs in crds/ or in "
-        f"hooks. To apply it, run: {printing} | kubectl apply --server-side --force-conflicts -f -"
+        f"hooks. {caution}To apply it, run: {printing} | kubectl apply --server-side --force-conflicts -f -"
     )
     return Report(revision.secret, "CRDOutdated" if live else "CRDMissing", message)

@@ -5,7 +5,9 @@ A namespace where nothing changes and nothing is wrong costs only watches of met
 
 import asyncio
 import time
+from collections.abc import Awaitable
 from contextlib import suppress
+from typing import TypeVar
 
 import structlog
 
@@ -16,6 +18,7 @@ from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.api.resources import PLANS, SECRETS
 from kubemolt.cluster import events
+from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, following
 from kubemolt.deployers import helm
 from kubemolt.detect import releases
@@ -33,13 +36,15 @@ SETTLE_SECONDS = 2
 RECHECK_SECONDS = 60
 # An Event lasts an hour.
 REMIND_SECONDS = 1200
+MAX_REST_SECONDS = 20
 _ORIGINS = (names.HELM, names.OLM, names.LEFTOVERS)
 
+T = TypeVar("T")
 log = structlog.get_logger()
 
 
 def _of_secret(secret: Json) -> Json:
-    return obj.with_metadata(obj.identity(secret), labels=obj.labels(secret), resourceVersion=obj.version(secret))
+    return obj.with_metadata(secret, managedFields=None, annotations=None)
 
 
 def _of_workload(workload: Json) -> Json:
@@ -55,6 +60,7 @@ class DriftSearch(Search):
         super().__init__(supervisor, namespace)
         self._is_asked = False
         self._awaits_health = False
+        self._rest = 0.0
         self._wait: float | None = None
         self._reviewed: dict[str, object] = {}
         self._unpacked: dict[tuple[str, str], float | None] = {}
@@ -88,21 +94,47 @@ class DriftSearch(Search):
             self._context.releases.keep_only(namespace, [])
 
     async def _until_changed(self, views: list[View], seen: list[list[Json]]) -> None:
-        while not self._is_asked and [view.items for view in views] == seen:
-            await self._news.wait()
-            self._news.clear()
-            if self._awaits_health:
+        """Other news, which a restless controller can send without end, is taken ever more slowly."""
+        rested = time.monotonic() + self._rest
+        while [view.items for view in views] == seen:
+            if self._is_asked and time.monotonic() >= rested:
+                was_restless = time.monotonic() - rested < SETTLE_SECONDS
+                self._rest = min(self._rest * 2 + 0.1, MAX_REST_SECONDS) if was_restless else 0
                 return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), rested - time.monotonic() if self._is_asked else None)
+                self._news.clear()
+                self._is_asked |= self._awaits_health
+        self._rest = 0
+
+    async def _apart(self, about: Json, work: Awaitable[T]) -> T | None:
+        """What is wrong with one object keeps no other from being looked at."""
+        try:
+            return await work
+        except Exception as error:
+            log.warning(
+                "could not examine it",
+                target=obj.title(about),
+                cause=str(error),
+                exc_info=not isinstance(error, ApiError),
+            )
+            self._look_within(SETTLE_SECONDS if isinstance(error, ApiError) and error.is_conflict else MAX_REST_SECONDS)
+            return None
 
     def _look_within(self, seconds: float) -> None:
         self._wait = min(self._wait or seconds, seconds)
 
     async def _look(self, mode: str, histories: dict[str, list[Json]]) -> None:
         self._wait, self._awaits_health = None, False
-        listed = (PLANS, *(kind.resource for kind in (kinds.ALL if histories else kinds.WORKLOADS)))
-        plans, *lists = await together(self._cluster.find(each, self._namespace) for each in listed)
+        plans, compared = await self._cluster.find(PLANS, self._namespace), kinds.ALL if histories else kinds.WORKLOADS
+        lists = await together(self._cluster.find(kind.resource, self._namespace) for kind in compared)
         workloads = [each for items in lists for each in items]
-        standing = dict(filter(None, await together(self._compare(each, mode, histories, plans) for each in workloads)))
+        standing = dict(
+            filter(
+                None,
+                await together(self._apart(each, self._compare(each, mode, histories, plans)) for each in workloads),
+            )
+        )
         for stored in plans:
             name, is_ours = obj.name(stored), plan.origin_of(stored) in _ORIGINS
             if is_ours and plan.phase_of(stored) in plan.WAITING and standing.get(name) != self._reviewed.get(name, ""):
@@ -112,7 +144,7 @@ class DriftSearch(Search):
         self._unpacked = {key: due for key, due in self._unpacked.items() if key in newest}
         for history in histories.values():
             if helm.is_over(history[0]):
-                await self._report_on(history, workloads)
+                await self._apart(history[0], self._report_on(history, workloads))
 
     async def _compare(
         self, live: Json, mode: str, histories: dict[str, list[Json]], plans: list[Json]
@@ -124,8 +156,8 @@ class DriftSearch(Search):
         if drift := await examine.drift_of(self._context, live, history):
             self._look_within(RECHECK_SECONDS)
             manifest = findings.drift_plan(drift)
-            if refused := [each for each in others if _is_refused_update(each)]:
-                await self._post(findings.drift_report(drift, refused[0], waits=True))
+            if waiting := [each for each in others if plan.phase_of(each) in plan.WAITING]:
+                await self._post(findings.drift_report(drift, waiting[0], waits=True))
                 return None
             if drift.fields is None:
                 await self._post(findings.planless_report(drift))
@@ -142,9 +174,10 @@ class DriftSearch(Search):
         return None
 
     async def _keep(self, manifest: Json, plans: list[Json]) -> bool:
-        """Make this plan, unless it exists or has run. Returns whether it is yet to run."""
+        """Make this plan, unless it exists or was undone. Returns whether it is yet to run."""
         existing = next((each for each in plans if obj.name(each) == obj.name(manifest)), None)
-        if existing and plan.phase_of(existing) == Phase.SUPERSEDED:
+        if existing and plan.phase_of(existing) in (Phase.SUPERSEDED, Phase.SUCCEEDED):
+            # The plans are listed before the workloads, so what a plan that has succeeded did has come back.
             await self._write(self._cluster.delete(existing, unchanged=True))
         elif existing:
             if plan.phase_of(existing) not in plan.FINISHED and not findings.asks_the_same(existing, manifest):
@@ -186,7 +219,3 @@ class DriftSearch(Search):
             about, warning = report.about, report.is_warning
             if await events.post(self._cluster, about, report.reason, report.message, warning=warning, once=name):
                 (log.warning if warning else log.info)(report.message, reason=report.reason, target=obj.title(about))
-
-
-def _is_refused_update(stored: Json) -> bool:
-    return plan.origin_of(stored) == names.ADMISSION and plan.phase_of(stored) in plan.WAITING

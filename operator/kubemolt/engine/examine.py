@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 
 from kubemolt import kinds
 from kubemolt.api import objects as obj
@@ -30,13 +31,23 @@ async def drift_of(context: Context, live: Json, history: list[Json]) -> Drift |
     if revision is None:
         return None
     if drift.wanted(live, revision.manifest_of(live)):
-        before = await context.releases.read(helm.previous(history))
-        return drift.of_release(live, revision, before, await _inventory(context, obj.namespace(live)))
+        return drift.of_release(
+            live, revision, *await _last_match(context, live, history), await _inventory(context, obj.namespace(live))
+        )
     if given := drift.other_fields(live, revision):
         with suppress(Blocked):  # The API server finds them invalid, and no plan helps with that.
             fields = await defaulted(context.cluster, live, kinds.of(live).selector(live), given)
             return drift.of_other_fields(live, revision, {field: fields[field] for field in given})
     return None
+
+
+async def _last_match(context: Context, live: Json, history: list[Json]) -> tuple[helm.Revision | None, str]:
+    """Whatever its status: a revision that timed out runs too."""
+    for later, earlier in pairwise(history):
+        revision = await context.releases.read(earlier)
+        if revision and (manifest := revision.manifest_of(live)) and not drift.wanted(live, manifest):
+            return revision, max(each["metadata"]["creationTimestamp"] for each in (later, earlier))
+    return None, ""
 
 
 async def _inventory(context: Context, namespace: str) -> Inventory:

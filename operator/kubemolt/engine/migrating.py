@@ -4,9 +4,10 @@ from kubemolt.api import objects as obj
 from kubemolt.api.plan import MOVING, Step, StepName
 from kubemolt.engine import replica_sets, repoint, steps
 from kubemolt.engine.context import is_going
+from kubemolt.engine.preflight import refusal
 from kubemolt.engine.run import Execution, Run
 from kubemolt.engine.runner import Interruptions, Runner
-from kubemolt.engine.steps import borrowers, bridge, freeze
+from kubemolt.engine.steps import borrowers, bridge, claims, freeze, own_pods
 from kubemolt.planning import messages
 from kubemolt.planning.families import migration_of
 from kubemolt.planning.steps import steps_of
@@ -34,7 +35,7 @@ class MigrationRunner(Runner):
         return not status.undo_steps and not self._run.migration.is_in_place and status.has_yet_to(*last)
 
     def _is_reversible(self, name: StepName) -> bool:
-        return name in (*MOVING, StepName.AWAIT_SERVICES) and not self._run.snapshot.borrowed
+        return name in (*MOVING, StepName.OUTDATE_PODS, StepName.AWAIT_SERVICES) and not self._run.snapshot.borrowed
 
     def _turn_back(self, cause: str) -> list[Step]:
         run, status = self._run, self._record.status
@@ -57,9 +58,12 @@ class MigrationRunner(Runner):
     async def make_way(self) -> None:
         await repoint.repoint(self._run)
         # The next plan starts from the workload as it is, and would not know that these are still due.
-        for name in (StepName.EXPAND_CLAIMS, StepName.OUTDATE_PODS):
-            if self._record.status.has_yet_to(name):
-                await self._perform(name)
+        if self._record.status.has_yet_to(StepName.OUTDATE_PODS):
+            await own_pods.mark_outdated(self._run)
+        if self._record.status.has_yet_to(StepName.EXPAND_CLAIMS) and (
+            error := await refusal(claims.expand_claims(self._run))
+        ):
+            await self._record.announce("ClaimsNotExpanded", f"Not every claim was expanded: {error}", warning=True)
 
     async def leave(self) -> None:
         run = self._run

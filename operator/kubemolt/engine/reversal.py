@@ -32,6 +32,10 @@ async def begin_reversal(context: Context, record: Record) -> None:
         obstacles = "the plan changed nothing"
     elif snapshot.borrowed:
         obstacles = f"{obj.title(snapshot.original)} takes its labels from a Deployment: change those back first"
+    elif migration_of(snapshot).kind.runs_once and not snapshot.state:
+        obstacles = (
+            f"the old {obj.title(snapshot.original)} had not finished, and would run again: write a plan for that"
+        )
     elif await mode_of(cluster, obj.namespace(record.plan)) is None:
         obstacles = "the namespace has not opted in"
     elif live is None or obj.is_ignored(live) or not _is_as_left(live, migration_of(snapshot)):
@@ -51,6 +55,8 @@ async def begin_reversal(context: Context, record: Record) -> None:
         return
     fresh = proposal.migration.snapshot
     carried = {key: getattr(fresh, key) for key in _READ_AFRESH}
+    if proposal.migration.kind.runs_once:
+        carried["state"] = snapshot.state
     known = {obj.uid(each.subject) for each in snapshot.followers}
     since = [each for each in fresh.followers if each.after and obj.uid(each.subject) not in known]
     exchanged = [each.model_copy(update={"before": each.after, "after": each.before}) for each in since]

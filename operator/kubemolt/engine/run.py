@@ -1,9 +1,10 @@
 """The state that a running plan's steps share, and the ways in which a step can end it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
@@ -15,6 +16,7 @@ from kubemolt.engine.context import Context
 from kubemolt.engine.record import Record
 from kubemolt.planning.families import migration_of
 
+T = TypeVar("T")
 RESUME_GRACE = timedelta(seconds=30)
 
 
@@ -74,6 +76,13 @@ class Execution:
     async def wait_until_gone(self, watched: Json) -> None:
         view = View.of(self.cluster, watched)
         await until(lambda: obj.uid(watched) not in map(obj.uid, view.items), view)
+
+    async def patiently(self, work: Callable[[], Awaitable[T]], seconds: float, reason: str, message: str) -> T:
+        """The plan is stalled once the wait has taken this long."""
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(work(), seconds)
+        await self.stall(reason, message)
+        return await work()
 
     async def stall(self, reason: str, message: str) -> None:
         await self.record.report(Phase.RUNNING, reason, message, stalled=True)

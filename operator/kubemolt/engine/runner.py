@@ -21,8 +21,11 @@ from kubemolt.planning import messages
 ATTEMPTS_BEFORE_STALLING = 10
 # An API server that has just started refuses everything until it has loaded its RBAC rules.
 REFUSAL_SECONDS = 3
-# These only wait, and the next plan does whatever they leave.
-YIELDING = (StepName.AWAIT_UPDATE, StepName.DRAIN, StepName.AWAIT_CLAIMS, StepName.AWAIT_SERVICES)
+# These can wait for long, and `make_way` or the next plan does whatever they leave.
+YIELDING = (
+    *(StepName.AWAIT_UPDATE, StepName.OUTDATE_PODS, StepName.EXPAND_CLAIMS),
+    *(StepName.DRAIN, StepName.AWAIT_CLAIMS, StepName.AWAIT_SERVICES),
+)
 
 log = structlog.get_logger()
 

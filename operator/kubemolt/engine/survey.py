@@ -51,7 +51,7 @@ async def surroundings(cluster: Cluster, migration: Migration) -> Surroundings:
     ) or migration.kind.children == resources.CONTROLLER_REVISIONS
     all_pods = await cluster.find(resources.PODS, namespace, metadata_only=True) if needs_all else []
     own_uids |= set(map(obj.uid, found))
-    needs_claims = migration.is_rename or "volumeClaimTemplates" in migration.other_changes
+    needs_claims = migration.is_rename or migration.kind.claim_field in migration.other_changes
     scaled = {"kind": target["kind"], "name": obj.name(target)}
     return Surroundings(
         pods=found,

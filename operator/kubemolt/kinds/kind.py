@@ -26,6 +26,8 @@ class Kind(ABC):
     """Those that the API server fills in if they are blank, with a value that nothing else has."""
     dependents: tuple[Resource, ...] = ()
     """What its controller creates beside the children, and finds again by their owner."""
+    claim_field = ""
+    """The field of the spec from which its controller makes PersistentVolumeClaims."""
     hash_label = ""
     """The label that tells one revision's pods from another's."""
     revision_annotation = ""
@@ -159,6 +161,10 @@ class Kind(ABC):
 
     def outgrows(self, workload: Json, pod: Json) -> bool:
         """Whether the pod has to restart for a field outside the template."""
+        return False
+
+    def outgrows_pods(self, before: Json, after: Json) -> bool:
+        """Whether this change makes it so for the pods that it had."""
         return False
 
     def revision_labels(self, workload: Json, history: list[Json], pod: Json) -> dict[str, str | None]:

@@ -30,7 +30,7 @@ class Service(Kind):
         """The API server keeps the address where it is blank, also when that address is None."""
         has_address = all(each["spec"].get("type") != "ExternalName" for each in (live, wanted))
         is_changed = has_address and _is_headless(live) != _is_headless(wanted)
-        return obj.without(differences(live, wanted), "selector") if is_changed else {}
+        return differences(live, wanted, self.allocated_fields) if is_changed else {}
 
     def as_new(self, workload: Json) -> Json:
         manifest, spec = obj.as_manifest(workload), workload["spec"]

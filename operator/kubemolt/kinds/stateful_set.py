@@ -36,7 +36,8 @@ def _partition(workload: Json) -> int:
 
 def _objections(old: Json, new: Json, claims: list[Json]) -> Iterator[str]:
     name = f"claim template {obj.name(old)}"
-    if _size(new) < _size(old):
+    # Going back is no shrink where the claims never grew.
+    if _size(new) < _size(old) and max(map(_size, claims), default=_size(old)) > _size(new):
         yield f"{name} shrinks from {quantities.storage(old)} to {quantities.storage(new)}, and no volume can"
     # Naming the class that the claims got by default changes nothing.
     if _class(new) != _class(old) and (not claims or {_class(each) for each in claims} != {_class(new)}):
@@ -52,6 +53,7 @@ class StatefulSet(Kind):
     immutable_fields = ("selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates")
     rollout_fields = ("template", "updateStrategy", "minReadySeconds")
     hash_label = "controller-revision-hash"
+    claim_field = "volumeClaimTemplates"
     has_memory = True
 
     def notes(self, before: Json, after: Json) -> list[str]:
@@ -98,6 +100,9 @@ class StatefulSet(Kind):
 
     def outgrows(self, workload: Json, pod: Json) -> bool:
         return bool(pod["spec"].get("subdomain", "") != workload["spec"].get("serviceName", ""))
+
+    def outgrows_pods(self, before: Json, after: Json) -> bool:
+        return bool(differences(before, after, ("serviceName",)))
 
     def claims(self, workload: Json, found: list[Json]) -> list[Json]:
         return [claim for name in _templates(workload) for claim in _made_from(name, workload, found)]

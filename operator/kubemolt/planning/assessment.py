@@ -117,7 +117,13 @@ def _of_readoption(migration: Migration, around: Surroundings) -> list[str]:
 def _of_recreation(migration: Migration, around: Surroundings) -> list[str]:
     running = list(map(obj.labels, migration.restarting(around.pods)))
     covering = [each for each in around.budgets if any(impact.covers(each, labels) for labels in running)]
-    return [f"{obj.title(each)} covers its running pods, which would have to stop" for each in covering]
+    kept = [
+        pod for pod in around.pods if any(not each.startswith("batch.kubernetes.io/") for each in obj.finalizers(pod))
+    ]
+    return [
+        *(f"{obj.title(each)} covers its running pods, which would have to stop" for each in covering),
+        *(f"{obj.title(pod)} has a finalizer, and might not go" for pod in kept),
+    ]
 
 
 def _of_replica_sets(migration: Migration, around: Surroundings) -> list[str]:

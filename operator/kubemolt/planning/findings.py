@@ -13,9 +13,9 @@ from kubemolt.planning.plans import plan_for, plan_name
 
 
 def drift_plan(drift: Drift) -> Json:
-    """One name for each record, so a plan that was undone is not made again."""
+    """The name stands for the content, so an approval covers no other, and a plan that was undone is not made again."""
     spec = {"selector": drift.selector, "fields": drift.fields}
-    name = plan_name(drift.live, drift.live["kind"], obj.uid(drift.record))
+    name = plan_name(drift.live, drift.live["kind"], obj.uid(drift.record), spec)
     return plan_for(drift.live, name, drift.origin, spec)
 
 

@@ -49,8 +49,7 @@ class Readoption(Migration):
 
     @property
     def outdates_pods(self) -> bool:
-        as_made_before = {"spec": {"subdomain": self.before["spec"].get("serviceName", "")}}
-        return self._is_read or self.kind.outgrows(self.after, as_made_before)
+        return self._is_read or self.kind.outgrows_pods(self.before, self.after)
 
     def is_outdated(self, pod: Json) -> bool:
         started_with_other_labels = (obj.uid(pod) in self.snapshot.pods) != self.undoing
@@ -71,6 +70,8 @@ class Readoption(Migration):
     def pod_label_changes(self, pod: Json) -> dict[str, str | None]:
         """It holds for a pod that has had it already, or the opposite one."""
         kept = self.kind.revision_labels(self.snapshot.target, self.snapshot.history, pod)
+        if self.undoing and not self.is_outdated(pod) and (revision := self.snapshot.hashes.get(obj.uid(pod))):
+            kept = kept | {self.kind.hash_label: revision}
         return {key: self.change.labels.get(key) for key in self._moving_keys} | kept
 
     @cached_property

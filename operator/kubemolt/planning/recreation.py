@@ -38,7 +38,8 @@ class Recreation(Migration):
 
     @property
     def _starts_paused(self) -> bool:
-        return bool(self.memory)
+        """Until its creation is on record, or it has its old status."""
+        return self.kind.runs_once and not self.kind.is_paused(self._result)
 
     def is_as_left(self, live: Json) -> bool:
         return self.fits(live)

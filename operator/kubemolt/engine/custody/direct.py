@@ -4,6 +4,8 @@ Each carries a label for as long as it has no owner, and a policy refuses to giv
 the replacement's controller stays idle, and no claim points at a workload that is about to go.
 """
 
+from itertools import filterfalse
+
 from kubemolt import kinds
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
@@ -83,7 +85,9 @@ class Direct(Custody):
             writes[f"relabelling {obj.title(pod)}"] = cluster.try_patch(pod, changes)
         for claim in (each for each in migration.snapshot.owned if each["kind"] == CLAIMS.kind):
             writes[f"labelling {obj.title(claim)}"] = cluster.try_patch(claim, {"metadata": {"labels": reserving}})
-        if isinstance(migration, Readoption):
+        if not isinstance(migration, Readoption):
+            writes |= {f"evicting {obj.title(pod)}": cluster.evict(pod, dry_run=True) for pod in own_pods[:1]}
+        else:
             writes["creating a ControllerRevision"] = cluster.create(migration.decoy, dry_run=True)
             for each in migration.snapshot.history:
                 writes[f"creating {obj.title(each)} again"] = cluster.create(migration.revision(each), dry_run=True)
@@ -140,9 +144,10 @@ class Direct(Custody):
             references = [*evidence.without_probes(child), *([obj.controller_reference(owner)] if owner else [])]
             await pods.patch_metadata(cluster, child, {"labels": _UNRESERVED, "ownerReferences": references})
 
-        # The pods come last: their events wake the controller.
-        for resource in (CONTROLLER_REVISIONS, PODS):
-            await together(map(give, await reserved(cluster, resource, target)))
+        revisions, own = await together(reserved(cluster, each, target) for each in (CONTROLLER_REVISIONS, PODS))
+        # A terminating pod does not keep the controller idle. The others come last, since their events wake it.
+        for children in (filter(obj.is_deleting, own), revisions, filterfalse(obj.is_deleting, own)):
+            await together(map(give, children))
 
 
 async def _try_deleting(cluster: Cluster, recorded: Json) -> None:

@@ -11,7 +11,7 @@ from kubemolt.engine import pods, replica_sets
 from kubemolt.engine.context import together
 from kubemolt.engine.rollout import await_rollout
 from kubemolt.engine.run import Run
-from kubemolt.engine.steps.own_pods import await_outdated
+from kubemolt.engine.steps.own_pods import await_pods
 
 
 async def stop_old_pods(run: Run) -> None:
@@ -43,5 +43,5 @@ async def drain(run: Run) -> None:
         return kind.is_rolled_out(now) or is_restored or is_somebody_elses
 
     if migration.outdates_pods:
-        await await_outdated(run)
+        await await_pods(run, replaced=True)
     await await_rollout(run, await run.target(), is_done)

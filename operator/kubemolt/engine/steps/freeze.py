@@ -3,9 +3,6 @@
 Its name stays taken, so no deployer creates it again, and the garbage collector detaches whatever it owns.
 """
 
-import asyncio
-from contextlib import suppress
-
 from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.awaiting import Awaiting
@@ -65,14 +62,13 @@ async def _let_go_of(run: Run, live: Json) -> Json:
     def is_done(now: Json) -> bool:
         return run.migration.kind.has_caught_up(now) and obj.finalizers(now) == [names.FINALIZER]
 
-    with suppress(TimeoutError):
-        return await asyncio.wait_for(run.wait_on(live, is_done), STALL_SECONDS)
-    await run.stall(
+    return await run.patiently(
+        lambda: run.wait_on(live, is_done),
+        STALL_SECONDS,
         "AwaitingControllers",
         f"The controller manager has not let go of {obj.title(live)}, whose pods keep running. It may be down, or "
         "unable to update something that the workload owns: see the garbage collector in its log",
     )
-    return await run.wait_on(live, is_done)
 
 
 async def _begin_deletion(run: Run, live: Json) -> Json:
@@ -95,7 +91,9 @@ async def _begin_deletion(run: Run, live: Json) -> Json:
 
 
 async def checkpoint(run: Run, live: Json, **others: object) -> None:
-    state = run.migration.kind.memory(live) if obj.uid(live) != run.snapshot.intruder else {}
+    kind, is_original = run.migration.kind, obj.uid(live) == obj.uid(run.snapshot.original)
+    # The status of a Job says that this very spec has run.
+    state = kind.memory(live) if obj.uid(live) != run.snapshot.intruder and (is_original or not kind.runs_once) else {}
     await run.remember(target=_untouched(run, live), state=state or run.snapshot.state, **others)
 
 

@@ -32,12 +32,16 @@ async def _swap(run: Run) -> Json:
         await cluster.patch(live, {"metadata": {"finalizers": None}}, unchanged=True)
         live = None
     if live is None:
+        if run.snapshot.created[-1:] not in ([], [obj.uid(run.snapshot.target)]):
+            raise run.target_gone()  # It may have run and been cleared away.
         live = await _create(run, run.migration.replacement(holds))
     elif obj.generation(live) <= 1 and (changes := run.migration.restoring(live, holds)):
         live = await cluster.patch(live, changes, unchanged=True)
     if names.SWAPPING not in obj.labels(live) and not run.migration.fits(live):
         await run.remember(target=as_declared(live), intruder=obj.uid(live))
         raise Recreated
+    if run.migration.kind.runs_once:
+        await run.remember(created=[obj.uid(live)])
     if run.migration.memory and not run.migration.kind.memory(live):
         status = run.migration.kind.remembering(run.migration.memory, live)
         live = await cluster.patch(live, {"status": status}, subresource="status", unchanged=True)

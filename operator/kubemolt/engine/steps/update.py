@@ -12,7 +12,7 @@ from kubemolt.detect.templates import has_template
 from kubemolt.engine import pausing
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.run import Run, Undo
-from kubemolt.planning import pauses
+from kubemolt.planning import ownership, pauses
 
 
 async def await_update(run: Run) -> None:
@@ -41,4 +41,10 @@ async def await_update(run: Run) -> None:
             await disclaim(run.cluster, await run.cluster.patch(live, expired, unchanged=True), [])
             raise Undo("the update never landed: another admission webhook refused it, or its client gave up")
     if Awaiting.of(live):
+        if run.migration.outdates_pods:
+            # They restart by the strategy that the update asked for.
+            rest = obj.without(run.migration.fields, "template")
+            live = await disclaim(
+                run.cluster, await run.cluster.update(obj.with_spec(live, **rest)), ownership.of(live)
+            )
         await pausing.write(run.cluster, live, pauses.end_of_wait(live, awaiting))
