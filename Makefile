@@ -1,15 +1,25 @@
 PYTHON ?= python3
 # Each has a control plane of its own.
 WORKERS ?= 2
+VERSIONS ?= 1.30.3 1.34.3
 BIN := .venv/bin
 
-.PHONY: demo test test-faults lint manifests
+.PHONY: demo test test-pods test-versions test-faults lint manifests
 
 demo: .venv/installed
 	@$(BIN)/kubemolt demo
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
+
+# As root. The images are built outside the new namespaces, which have no network.
+test-pods: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m pods.images
+	unshare --net --mount --pid --fork --mount-proc --kill-child --uts --ipc \
+		sh -c '$(BIN)/pytest tests/pods "$$@"; exit $$?' sh $(ARGS)
+
+test-versions:
+	for version in $(VERSIONS); do KUBEMOLT_SANDBOX_KUBERNETES=$$version $(MAKE) test || exit; done
 
 test-faults: .venv/installed
 	KUBEMOLT_FAULTS=all $(BIN)/pytest tests/cluster/test_faults.py $(ARGS)
@@ -21,7 +31,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 manifests: .venv/installed
-	$(BIN)/python -m kubemolt.runtime.generate .
+	$(BIN)/python -m kubemolt.cli.generate .
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -5,6 +5,7 @@ By default a seeded sample runs. `make test-faults` runs them all.
 
 import os
 import random
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -272,7 +273,7 @@ def test_another_replica_takes_over_within_15_seconds_and_not_before(ns, rig, sa
         eventually(lambda: ns.phases() == ["Succeeded"], 15)
     finally:
         released.set()
-        sandbox.kill("other")
+        sandbox.kill("other", signal.SIGTERM)
         if not rig.operator.is_running:
             rig.operator.start(*ROOMY, kubeconfig=rig.kubeconfig)
     trace.assert_pods_kept()

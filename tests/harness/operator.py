@@ -1,4 +1,4 @@
-"""The operator under test, with no more rights than manifests/rbac.yaml gives it."""
+"""The operator under test, with no more rights than the chart gives it."""
 
 import signal
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ OPTIONS = ("--no-install", "--verbose", "--identity=test", f"--service-hold={HOL
 class Operator:
     def __init__(self, admin):
         self.admin, self._sandbox = admin, admin.sandbox
-        admin.kubectl("apply", "--server-side", "-f", ROOT / "crds", "-f", ROOT / "manifests")
+        admin.kubectl("apply", "--server-side", "-k", ROOT / "manifests")
         admin.serves_crds()
         self.token = admin.kubectl("create", "token", "kubemolt", "--duration=24h").stdout.strip()
         self.kubeconfig = self._sandbox.write_kubeconfig("kubemolt", self.token)

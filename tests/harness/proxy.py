@@ -38,6 +38,8 @@ class Proxy:
         self._port = free_ports(1)[0]
         self.url = f"https://127.0.0.1:{self._port}"
         self.traps = {}
+        self.stalled = None
+        """Requests for this path are never answered."""
 
     async def start(self):
         certificate = self._sandbox.certificate
@@ -55,6 +57,8 @@ class Proxy:
 
     async def _serve(self, request):
         body, fault = await request.read(), None
+        if request.path == self.stalled:
+            await asyncio.Future()
         scope = _NAMESPACE.search(request.path)
         is_dry = "dryRun" in request.query or b'"dryRun": ["All"]' in body
         if scope and (trap := self.traps.get(scope[1])) and request.method != "GET" and not is_dry:

@@ -32,10 +32,11 @@ def change_of(old, new):
 
 @given(workloads(), workloads())
 def test_a_masked_update_is_valid_and_unmasks_to_itself(live, wanted):
-    masked = masking.mask(wanted, live, {"selector": obj.selector(wanted)})
+    masked = masking.mask(wanted, live, {"selector": obj.selector(wanted)}, obj.digest)
     assert obj.selector(masked) == obj.selector(live)
     assert selectors.matches(obj.selector(masked), obj.pod_labels(masked))
-    assert masking.unmask(masked) == wanted
+    assert masking.unmask(masked, obj.digest) == wanted
+    assert masking.unmask(masked, lambda content: obj.digest(content, "another key")) is None
 
 
 @given(workloads(), workloads(), st.dictionaries(KEYS, VALUES))
@@ -56,7 +57,7 @@ def test_undoing_restores_the_labels_and_restarts_no_more_than_doing(old, new):
 
 @pytest.mark.parametrize("marker", ["", "{", "[]", "null", '{"selector": 1, "podLabels": {}}', "[" * 100_000])
 def test_a_malformed_marker_is_not_read(marker):
-    assert masking.unmask(deployment(OLD, meta={"annotations": {"kubemolt.dev/wanted": marker}})) is None
+    assert masking.unmask(deployment(OLD, meta={"annotations": {"kubemolt.dev/wanted": marker}}), obj.digest) is None
 
 
 FIELD = {"fieldRef": {"fieldPath": "metadata.labels['version']"}}

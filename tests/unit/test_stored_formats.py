@@ -12,8 +12,8 @@ from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.awaiting import Awaiting
 from kubemolt.api.hold import Hold
-from kubemolt.api.snapshot import Remains, Snapshot
-from kubemolt.planning.migration import Migration
+from kubemolt.api.snapshot import Remains, Removal, Snapshot
+from kubemolt.planning.families import migration_of
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -44,10 +44,14 @@ def read_whole(name, model):
         ("plan-undoing-1", "web", OLD),
         ("plan-for-a-rollout-1", "web", V2),
         ("plan-following-1", "web", NEW),
+        ("plan-for-a-stateful-set-1", "web", NEW),
+        ("plan-for-a-stuck-release-1", "web", NEW),
+        ("plan-for-a-job-1", "web", {}),
+        ("plan-for-a-service-1", "web", {}),
     ],
 )
 def test_a_running_plan(name, destination, labels):
-    migration = Migration(read_whole(name, Snapshot), undoing=bool(plan.status_of(load(name)).undo_steps))
+    migration = migration_of(read_whole(name, Snapshot), undoing=bool(plan.status_of(load(name)).undo_steps))
     assert (obj.name(migration.destination), migration.change.labels) == (destination, labels)
 
 
@@ -55,6 +59,10 @@ def test_a_running_plan(name, destination, labels):
 def test_a_plan_that_is_retiring(name):
     remains = read_whole(name, Remains)
     assert bool(remains.replica_set) != bool(remains.pods)
+
+
+def test_a_plan_that_is_removing_fields():
+    assert read_whole("plan-removing-1", Removal).scheduling == {}
 
 
 def test_a_bridged_service():

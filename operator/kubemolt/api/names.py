@@ -23,6 +23,11 @@ LEFTOVERS = "leftovers"
 
 RESERVATION_POLICY = f"{NAME}-reservations"
 
+# The RoleBinding by which the operator has rights in a namespace, and the ClusterRole that it binds.
+ACCESS = f"{GROUP}/access"
+UPDATE_SEEN = f"{GROUP}/update-seen"
+NAMESPACE_ROLE = f"{NAME}-namespace"
+
 # Exists only between the two admission phases, and is never stored.
 MARKER = f"{GROUP}/wanted"
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import ACCESS_REVIEWS, Resource
+from kubemolt.api.resources import ACCESS_REVIEWS, OWN_ACCESS_REVIEWS, Resource
 from kubemolt.cluster.client import Cluster
 
 
@@ -18,10 +18,11 @@ class Right:
         return f"{self.verb} {self.resource.kind} {self.name}" if self.name else f"{self.verb} {self.resource.plural}"
 
 
-async def has_right(cluster: Cluster, user: Json, right: Right) -> bool:
+async def has_right(cluster: Cluster, user: Json | None, right: Right) -> bool:
+    """Without a user, the question is about the caller."""
     attributes = {"verb": right.verb, "namespace": right.namespace, "name": right.name}
-    attributes |= {"group": right.resource.group, "resource": right.resource.plural}
-    spec = {"user": user.get("username"), "resourceAttributes": attributes}
-    spec |= {key: user.get(key) for key in ("uid", "groups", "extra")}
-    review = await cluster.create(ACCESS_REVIEWS.type_meta | {"metadata": {}, "spec": spec})
-    return bool(review["status"]["allowed"])
+    spec: Json = {"resourceAttributes": attributes | {"group": right.resource.group, "resource": right.resource.plural}}
+    if user is not None:
+        spec |= {"user": user.get("username")} | {key: user.get(key) for key in ("uid", "groups", "extra")}
+    asked = OWN_ACCESS_REVIEWS if user is None else ACCESS_REVIEWS
+    return bool((await cluster.create(asked.type_meta | {"metadata": {}, "spec": spec}))["status"]["allowed"])

@@ -2,7 +2,7 @@
 
 import ipaddress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
@@ -12,7 +12,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from kubemolt.api import objects as obj
 
 LOOPBACK = "127.0.0.1"
-LIFETIME = timedelta(days=3650)
 CLOCK_SKEW = timedelta(hours=1)
 
 
@@ -22,15 +21,15 @@ class Certificate:
     key: Path
 
 
-def self_signed(host: str, folder: Path) -> Certificate:
+def self_signed(hosts: list[str], folder: Path, lifetime: timedelta = timedelta(days=3650)) -> Certificate:
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "kubemolt")])
-    address = x509.IPAddress(ipaddress.ip_address(host)) if host == LOOPBACK else x509.DNSName(host)
+    addresses = [x509.IPAddress(ipaddress.ip_address(h)) if h[-1].isdecimal() else x509.DNSName(h) for h in hosts]
     certificate = (
         x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
         .not_valid_before(obj.now() - CLOCK_SKEW)
-        .not_valid_after(obj.now() + LIFETIME)
-        .add_extension(x509.SubjectAlternativeName([address]), critical=False)
+        .not_valid_after(obj.now() + lifetime)
+        .add_extension(x509.SubjectAlternativeName(addresses), critical=False)
         .sign(key, hashes.SHA256())
     )
     files = Certificate(folder / "tls.crt", folder / "tls.key")
@@ -41,3 +40,14 @@ def self_signed(host: str, folder: Path) -> Certificate:
         key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
     )
     return files
+
+
+def bundle(*pems: bytes) -> bytes:
+    """Each of these certificates once, less those that have expired."""
+    found = (each for pem in filter(None, pems) for each in x509.load_pem_x509_certificates(pem))
+    current = {each.public_bytes(serialization.Encoding.PEM) for each in found if each.not_valid_after_utc > obj.now()}
+    return b"".join(sorted(current))
+
+
+def expiry(pem: bytes) -> datetime:
+    return x509.load_pem_x509_certificates(pem)[0].not_valid_after_utc

@@ -28,6 +28,7 @@ PAGE_SIZE = 500
 REQUEST_SECONDS = 35
 WATCH_SECONDS = 600
 
+STRATEGIC = "application/strategic-merge-patch+json"
 _JSON = "application/json"
 _METADATA_ONLY = _JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _WRITE = {"fieldManager": names.FIELD_MANAGER}
@@ -221,7 +222,7 @@ class Cluster:
         """Patch this very object, never a namesake. With `unchanged`, only at the version that was read."""
         expected = {"uid": obj.uid(target)} | ({"resourceVersion": obj.version(target)} if unchanged else {})
         body = changes | {"metadata": changes.get("metadata", {}) | expected}
-        headers = {"Content-Type": f"application/{'strategic-' if strategic else ''}merge-patch+json"}
+        headers = {"Content-Type": STRATEGIC if strategic else "application/merge-patch+json"}
         return await self.request("PATCH", path_of(target, subresource), _WRITE | _dry(dry_run), body, headers)
 
     async def try_patch(self, target: Json, changes: Json) -> Json:

@@ -27,6 +27,10 @@ class ApiError(Exception):
         return self.code == 404
 
     @property
+    def is_forbidden(self) -> bool:
+        return self.code == 403
+
+    @property
     def already_exists(self) -> bool:
         return self.reason == "AlreadyExists"
 
@@ -41,4 +45,4 @@ class ApiError(Exception):
 
     @property
     def exceeds_quota(self) -> bool:
-        return self.code == 403 and "exceeded quota" in str(self)
+        return self.is_forbidden and "exceeded quota" in str(self)

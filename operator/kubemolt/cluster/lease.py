@@ -28,7 +28,8 @@ def _spec(holder: str) -> Json:
 
 
 async def _acquire(cluster: Cluster, owner: Json, name: str, holder: str) -> Json:
-    owned = {"ownerReferences": [obj.controller_reference(owner) | {"blockOwnerDeletion": False}]}
+    references = [obj.controller_reference(owner) | {"blockOwnerDeletion": False}] if "kind" in owner else []
+    owned = {"ownerReferences": references}
     manifest = LEASES.type_meta | {"metadata": {"namespace": obj.namespace(owner), "name": name} | owned}
     while True:
         try:
@@ -60,7 +61,10 @@ async def discard(cluster: Cluster, owner: Json, name: str) -> None:
 
 @asynccontextmanager
 async def holding(cluster: Cluster, owner: Json, name: str, holder: str) -> AsyncIterator[None]:
-    """Wait for the lease and keep it. The body is cancelled, and LeaseLost raised, if it cannot be renewed."""
+    """Wait for the lease and keep it. The body is cancelled, and LeaseLost raised, if it cannot be renewed.
+
+    For a lease that belongs to no object, `owner` has only a namespace.
+    """
     lease = await _acquire(cluster, owner, name, holder)
     loop = asyncio.get_running_loop()
 

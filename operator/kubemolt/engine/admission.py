@@ -18,6 +18,8 @@ class Update:
     user: Json
     manager: str
     dry_run: bool
+    key: str = field(repr=False)
+    """Signs markers."""
     warnings: list[str] = field(default_factory=list)
 
     @property

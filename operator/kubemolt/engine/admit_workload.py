@@ -1,5 +1,7 @@
 """The mutating pass over an update to a workload. It changes nothing but the update."""
 
+from functools import partial
+
 from kubemolt import kinds
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
@@ -11,7 +13,7 @@ from kubemolt.detect import borrowing
 from kubemolt.detect.change import Change
 from kubemolt.detect.revisions import Revisions, declared_template
 from kubemolt.detect.templates import unbridged_template
-from kubemolt.engine import replica_sets, survey
+from kubemolt.engine import replica_sets, signature, survey
 from kubemolt.engine.admission import TRY_AGAIN, Refused, Update
 from kubemolt.engine.context import together
 from kubemolt.engine.preflight import refusal
@@ -26,7 +28,7 @@ async def admit_workload(cluster: Cluster, update: Update) -> Json:
     if _source_of_selector(wanted) != _source_of_selector(live):
         await _require_same_selector(cluster, wanted, live)
     elif (changes := kind.changes(live, wanted)) and not await _is_mutable(cluster, wanted, live):
-        masked = masking.mask(wanted, live, changes)
+        masked = masking.mask(wanted, live, changes, partial(signature.of, update))
         return masking.as_preview(masked, update.manager) if update.dry_run else masked
     if (awaiting := Awaiting.of(live)) and masking.is_awaited(wanted, live, awaiting, update.username):
         if awaiting.expired or obj.labels(live).keys() & {names.PAUSED, names.SWAPPING}:

@@ -12,14 +12,16 @@ from kubemolt.api.objects import Json
 from kubemolt.api.resources import NAMESPACES
 from kubemolt.cluster.client import Cluster
 from kubemolt.detect.holds import Timer
+from kubemolt.engine.grants import Grants
 from kubemolt.engine.inventories import Inventories
+from kubemolt.engine.leadership import Leadership
 from kubemolt.engine.releases import Releases
 
 T = TypeVar("T")
 
 
 class HoldTimers:
-    """A hold's timer starts again when kubemolt does, and when an update that may need it arrives."""
+    """A hold's timer starts again when a replica begins to lead, and when an update that may need it arrives."""
 
     def __init__(self, duration: timedelta) -> None:
         self._duration = duration
@@ -29,6 +31,9 @@ class HoldTimers:
     def restart(self, namespace: str) -> None:
         self._restarted[namespace] = obj.now()
 
+    def restart_all(self) -> None:
+        self._started, self._restarted = obj.now(), {}
+
     def of(self, namespace: str) -> Timer:
         return Timer(self._duration, self._restarted.get(namespace, self._started))
 
@@ -37,17 +42,20 @@ class HoldTimers:
 class Settings:
     identity: str
     """Names this process in leases. A restart under the same name resumes its plans at once."""
+    home: str
+    """The operator's own namespace."""
     service_hold: timedelta
-    answer_within: timedelta
+    # A process that only finishes plans needs none of the rest.
+    answer_within: timedelta = timedelta()
     """How long a request is kept in admission. The API server allows a webhook 30 s."""
-    keep_plans: int
+    keep_plans: int = 1
     """How many finished plans each workload keeps."""
-    keep_plans_for: timedelta
-    update_within: timedelta
+    keep_plans_for: timedelta = timedelta(days=1)
+    update_within: timedelta = timedelta()
     """How long an admitted update may take to land before the migration is undone."""
-    orphan_grace: timedelta
+    orphan_grace: timedelta = timedelta()
     """How long an orphan must stand beyond doubt before it is retired without approval."""
-    max_retiring: int
+    max_retiring: int = 5
 
 
 class Context:
@@ -57,6 +65,8 @@ class Context:
         self.hold_timers = HoldTimers(settings.service_hold)
         self.inventories = Inventories(cluster)
         self.releases = Releases(cluster)
+        self.grants = Grants(cluster, settings.home)
+        self.leadership = Leadership(cluster, settings.home, settings.identity)
 
     def holder(self, stored: Json) -> str:
         """How this process signs the leases that it takes for a plan."""

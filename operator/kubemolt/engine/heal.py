@@ -6,6 +6,7 @@ update again on the new object. Otherwise it would store the marker and keep the
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from kubemolt import kinds
 from kubemolt.api import names, plan, selectors
@@ -19,7 +20,7 @@ from kubemolt.cluster.access import Right, has_right
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, until
-from kubemolt.engine import crd_guard
+from kubemolt.engine import crd_guard, signature
 from kubemolt.engine.admission import INVALID, REFUSED, TRY_AGAIN, Refused, Update
 from kubemolt.engine.context import mode_of, together
 from kubemolt.engine.preflight import refusal
@@ -32,9 +33,9 @@ from kubemolt.planning.plans import plan_for, plan_name
 
 
 async def heal(supervisor: Supervisor, update: Update) -> None:
-    wanted = masking.unmask(update.wanted)
-    if not update.live or wanted is None or not kinds.of(wanted).changes(update.live, wanted):
-        raise Refused(f"The annotation {names.MARKER} is kubemolt's own and cannot be stored. Remove it", INVALID)
+    wanted = masking.unmask(update.wanted, partial(signature.of, update)) if update.live else None
+    if wanted is None or not kinds.of(wanted).changes(update.live, wanted):
+        raise Refused(f"The annotation {names.MARKER} is kubemolt's own and cannot be stored. Remove it")
     try:
         async with asyncio.timeout(supervisor.context.settings.answer_within.total_seconds()):
             await _heal(supervisor, update, wanted)
@@ -47,9 +48,12 @@ async def heal(supervisor: Supervisor, update: Update) -> None:
 
 
 async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
-    cluster, namespace, kind = supervisor.context.cluster, obj.namespace(update.live), kinds.of(wanted)
+    context, namespace, kind = supervisor.context, obj.namespace(update.live), kinds.of(wanted)
+    cluster = context.cluster
     if not update.dry_run:
-        supervisor.context.hold_timers.restart(namespace)
+        context.hold_timers.restart(namespace)
+        if not context.leadership.is_held:
+            await context.grants.tell_leader_of_update(namespace)
     own = [Right("delete", kind.resource, namespace, obj.name(wanted)), Right("create", kind.resource, namespace)]
     mode, _ = await asyncio.gather(mode_of(cluster, namespace), _require(cluster, update, wanted, own))
     if mode is None:

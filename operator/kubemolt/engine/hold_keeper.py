@@ -13,7 +13,7 @@ from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, following
 from kubemolt.detect import holds
 from kubemolt.engine import holding
-from kubemolt.engine.context import Context, together
+from kubemolt.engine.context import Context, mode_of, together
 
 BATCH_SECONDS = 0.05
 RETRY_SECONDS = 1
@@ -24,6 +24,7 @@ log = structlog.get_logger()
 class HoldKeeper:
     def __init__(self, context: Context) -> None:
         self._cluster = context.cluster
+        self._context = context
         self._timers = context.hold_timers
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._noticed: set[str] = set()
@@ -33,7 +34,8 @@ class HoldKeeper:
         if deleted:
             # A released Service leaves the watch too, and may be held again by now.
             if await self._cluster.reread(service) is None:
-                await holding.clear_bridge(self._cluster, namespace, obj.name(service))
+                with suppress(ApiError):  # Its namespace may be going too, and the rights with it.
+                    await holding.clear_bridge(self._cluster, namespace, obj.name(service))
             return
         self._noticed.add(namespace)
         if namespace not in self._tasks:
@@ -49,14 +51,22 @@ class HoldKeeper:
         while namespace in self._noticed:
             self._noticed.discard(namespace)
             try:
-                await self._until_none_is_held(namespace)
+                await self._context.grants.ensure(namespace)
+                await self._context.leadership.whenever(lambda: self._until_none_is_held(namespace))
             except Exception as error:
                 log.warning(
                     "could not look after the held Services", cause=str(error), exc_info=not isinstance(error, ApiError)
                 )
-                self._noticed.add(namespace)
-                await asyncio.sleep(RETRY_SECONDS)
+                # Without rights there, the next event is soon enough.
+                if await self._may_act(namespace):
+                    self._noticed.add(namespace)
+                    await asyncio.sleep(RETRY_SECONDS)
         del self._tasks[namespace]
+
+    async def _may_act(self, namespace: str) -> bool:
+        with suppress(ApiError):
+            return bool(await mode_of(self._cluster, namespace) or await self._context.grants.read(namespace))
+        return True
 
     async def _until_none_is_held(self, namespace: str) -> None:
         services = View(self._cluster, SERVICES, namespace, labels=names.HELD)

@@ -78,9 +78,25 @@ async def switch(cluster: Cluster, service: Json, hold: Hold, selector: Labels) 
     if selector == hold.declared:
         ended = {"annotations": {names.HOLD: None, names.BRIDGE: None}, "labels": {names.HELD: None}}
         await cluster.patch(service, {"metadata": ended}, unchanged=True)
-        message = f"{obj.title(service)} has its declared selector {selectors.as_query(selector)}"
+        message = f"{obj.title(service)} is released with the selector {selectors.as_query(selector)}"
         log.info(message)
         await events.post(cluster, service, "Released", message)
+
+
+async def let_go(cluster: Cluster, service: Json, hold: Hold) -> None:
+    """End the hold now, on the plain selector that has the most ready pods. The declared one wins a tie."""
+    ready = list(map(obj.labels, filter(obj.is_ready, await pods_for(cluster, service, hold))))
+    plain = [
+        each for each in (hold.declared, hold.serving, hold.translated, *hold.follows) if not selectors.bridges(each)
+    ]
+    best = max(plain, key=lambda selector: sum(selectors.selects(selector, labels) for labels in ready))
+    await switch(cluster, service, hold.model_copy(update={"declared": best}), best)
+    if best != hold.declared:
+        message = (
+            f"kubemolt has left, and {obj.title(service)} keeps the selector {selectors.as_query(best)}: "
+            f"its declared one, {selectors.as_query(hold.declared)}, would lose pods. Make them agree"
+        )
+        await events.post(cluster, service, "SelectorKept", message, warning=True)
 
 
 def current_hold(service: Json) -> Hold | None:

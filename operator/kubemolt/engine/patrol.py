@@ -37,6 +37,7 @@ class Search(ABC):
         structlog.contextvars.bind_contextvars(namespace=self._namespace)
         while True:
             try:
+                await self._context.grants.ensure(self._namespace)
                 return await self._until_opted_out()
             except Exception as error:
                 is_expected = isinstance(error, ApiError)
@@ -71,7 +72,7 @@ class Patrol:
                 del self._running[name]
         elif task is None or task.done():
             search = self._search(self._supervisor, name)
-            self._running[name] = search, asyncio.create_task(search.run())
+            self._running[name] = search, asyncio.create_task(self._supervisor.context.leadership.whenever(search.run))
         else:
             self.look_again(name)
 

@@ -15,7 +15,7 @@ from kubemolt.cluster import lease
 from kubemolt.cluster.errors import ApiError
 from kubemolt.engine import strategies
 from kubemolt.engine.approval import blocking
-from kubemolt.engine.context import Context, is_going
+from kubemolt.engine.context import Context, is_going, mode_of
 from kubemolt.engine.record import Record
 from kubemolt.engine.run import Execution
 from kubemolt.engine.runner import Interruptions, Runner
@@ -36,6 +36,7 @@ class _Job:
     answered: asyncio.Future[bool] | None = None
     interruptions: Interruptions = field(default_factory=Interruptions)
     news: asyncio.Event = field(default_factory=asyncio.Event)
+    running: Record | None = None
     seen: tuple[object, ...] = ()
     task: asyncio.Task[None] | None = None
 
@@ -61,6 +62,11 @@ def _is_set_to_retire(record: Record) -> bool:
     """Restoring never waits for a place."""
     spec = record.plan["spec"]
     return plan.retires(record.plan) and spec["approved"] and not (spec["undo"] or record.status.undo_steps)
+
+
+def _is_anybodys(record: Record) -> bool:
+    """The leader previews plans and retires orphans. Any replica runs a migration, under that workload's lease."""
+    return record.status.phase == Phase.RUNNING and not plan.retires(record.plan)
 
 
 class Supervisor:
@@ -102,6 +108,12 @@ class Supervisor:
         if job := self._jobs.get(obj.uid(stored)):
             job.news.set()
 
+    @property
+    def is_swapping(self) -> bool:
+        """Whether this process is at a point where a handover would keep a workload frozen or a client waiting."""
+        running = (job.running.status for job in self._jobs.values() if job.running)
+        return any(status.has_yet_to(StepName.REPLACE, StepName.AWAIT_UPDATE) for status in running)
+
     async def stop(self) -> None:
         tasks = [job.task for job in self._jobs.values() if job.task]
         for task in tasks:
@@ -125,13 +137,15 @@ class Supervisor:
                     return
                 record = Record(self.cluster, live)
                 if record.status.phase in plan.FINISHED and not _wants_undoing(live):
-                    for name in (_lease_name(live), *strategies.of(live).leases):
-                        await lease.discard(self.cluster, live, name)
-                    await record.unprotect()
+                    await self._clear_up(record)
                     # Nothing is awaited between this check and the job's end, so no news is missed.
                     if not job.news.is_set():
                         del self._jobs[obj.uid(stored)]
                         return
+                    continue
+                await self.context.grants.ensure(obj.namespace(live))
+                if not (self.context.leadership.is_held or _is_anybodys(record)):
+                    await self.context.leadership.wait_or(job.news)
                     continue
                 pause = await (self._retire if _is_set_to_retire(record) else self._advance)(record, job)
             except Exception as error:
@@ -141,6 +155,14 @@ class Supervisor:
                 pause = RETRY_SECONDS
             with suppress(TimeoutError):
                 await asyncio.wait_for(job.news.wait(), pause)
+
+    async def _clear_up(self, record: Record) -> None:
+        stored, grants = record.plan, self.context.grants
+        if record.status.started_at and await grants.read(obj.namespace(stored)):
+            for name in (_lease_name(stored), *strategies.of(stored).leases):
+                await lease.discard(self.cluster, stored, name)
+            await grants.unpin(stored)
+        await record.unprotect()
 
     async def _retire(self, record: Record, job: _Job) -> float | None:
         """One of the few places is held from the last check until the plan has ended or turned back."""
@@ -191,18 +213,35 @@ class Supervisor:
             await record.supersede(f"Another plan replaced {obj.title(plan.target_of(record.plan))} first")
             return
         try:
+            await self.context.grants.pin(record.plan)
             async with lease.holding(
                 self.cluster, record.plan, _lease_name(record.plan), self.context.holder(record.plan)
             ):
                 live = await self.cluster.refresh(record.plan)
                 if live and plan.status_of(live).phase == Phase.RUNNING:
-                    await self._runner(Record(self.cluster, live), job).finish()
+                    job.running = Record(self.cluster, live)
+                    await self._runner(job.running, job).finish()
         except ApiError:
-            # A namespace that is being deleted takes no new Lease.
-            if not await is_going(self.cluster, obj.namespace(record.plan)):
+            if not await self._gives_up(record, job):
                 raise
-            await self._runner(record, job).leave()
+        finally:
+            job.running = None
+
+    async def _gives_up(self, record: Record, job: _Job) -> bool:
+        """End a plan that its namespace has shut out."""
+        namespace = obj.namespace(record.plan)
+        has_rights = await self.context.grants.read(namespace)
+        # A namespace that is being deleted takes no new Lease.
+        if await is_going(self.cluster, namespace):
+            if has_rights:
+                await self._runner(record, job).leave()
+                await self.context.grants.unpin(record.plan)
             await record.unprotect()
+        elif has_rights or await mode_of(self.cluster, namespace) or record.status.steps[0].finished_at:
+            return False
+        else:
+            await record.supersede(f"Namespace {namespace} opted out before the plan began", "NotOptedIn")
+        return True
 
     def _runner(self, record: Record, job: _Job) -> Runner:
         return strategies.of(record.plan).runner(Execution(self.context, record, job.answered), job.interruptions)

@@ -20,6 +20,7 @@ MUTATE = "mutate"
 VALIDATE = "validate"
 # Kopf gives handlers none of the request's options, so the server passes this one as a header.
 FIELD_MANAGER_HEADER = "field-manager"
+KEY_HEADER = "key"
 
 
 def handled_as(kind: str) -> Json:
@@ -36,6 +37,7 @@ def _update(arguments: Json) -> Iterator[Update]:
         user=dict(arguments["userinfo"]),
         manager=arguments["headers"][FIELD_MANAGER_HEADER],
         dry_run=arguments["dryrun"],
+        key=arguments["headers"][KEY_HEADER],
         warnings=arguments["warnings"],
     )
     try:
@@ -48,12 +50,13 @@ def _update(arguments: Json) -> Iterator[Update]:
 
 
 def register(registry: kopf.OperatorRegistry, supervisor: Supervisor) -> None:
-    cluster, timers = supervisor.context.cluster, supervisor.context.hold_timers
+    cluster, timers, grants = supervisor.context.cluster, supervisor.context.hold_timers, supervisor.context.grants
 
     def mutating(resource: Resource, admit: Callable[[Update], Awaitable[Json]]) -> None:
         @kopf.on.mutate(resource.group, resource.version, resource.plural, id=MUTATE, registry=registry)
         async def mutate(**arguments: Any) -> None:
             with _update(arguments) as update:
+                await grants.ensure(obj.namespace(update.live))
                 admitted = await admit(update)
             arguments["patch"].fns.append(lambda body: body.update(admitted))
 

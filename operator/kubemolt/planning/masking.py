@@ -1,7 +1,9 @@
 """The rewrites of an update that let the API server judge it, and then let it land."""
 
+import hmac
 import json
 import secrets
+from collections.abc import Callable
 
 from kubemolt import kinds
 from kubemolt.api import names, selectors
@@ -25,13 +27,13 @@ def with_old_selector(wanted: Json, live: Json) -> Json:
     return obj.with_spec(masked, selector=obj.selector(live))
 
 
-def mask(wanted: Json, live: Json, changes: Json) -> Json:
+def mask(wanted: Json, live: Json, changes: Json, sign: Callable[[Json], str]) -> Json:
     """The update without these changes to immutable fields, which go into the marker."""
     masked = with_old_selector(wanted, live) if kinds.of(live).selector(live) else wanted
     masked = obj.with_spec(masked, **{field: live["spec"].get(field) for field in changes})
     # The nonce makes the marker differ from any that is stored, so the validating webhook always sees it as new.
     marker = {"fields": changes, "podLabels": obj.pod_labels(wanted), "nonce": secrets.token_hex(4)}
-    annotations = obj.annotations(wanted) | {names.MARKER: json.dumps(marker)}
+    annotations = obj.annotations(wanted) | {names.MARKER: json.dumps(marker | {"signature": sign(marker)})}
     return obj.with_metadata(masked, annotations=annotations)
 
 
@@ -43,12 +45,14 @@ def as_preview(masked: Json, manager: str) -> Json:
     return obj.with_metadata(masked, managedFields=ownership.union(obj.claims(masked), claims))
 
 
-def unmask(masked: Json) -> Json | None:
+def unmask(masked: Json, sign: Callable[[Json], str]) -> Json | None:
     """The update as the client sent it, or None if the marker is not one of ours."""
     try:
         marker = json.loads(obj.annotations(masked)[names.MARKER])
+        if not hmac.compare_digest(marker.pop("signature"), sign(marker)):
+            return None
         fields, labels = dict(marker["fields"]), dict(marker["podLabels"])
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except (KeyError, AttributeError, TypeError, ValueError, RecursionError):
         return None
     return obj.with_pod_labels(obj.with_spec(without_marker(masked), **fields), labels)
 

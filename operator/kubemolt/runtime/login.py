@@ -1,6 +1,7 @@
 """Gives Kopf a session with the operator's own credentials."""
 
 import asyncio
+from collections.abc import Callable
 from datetime import timedelta
 
 import aiohttp
@@ -24,14 +25,20 @@ async def _until_served(request: aiohttp.ClientRequest, send: aiohttp.ClientHand
     return response
 
 
-async def session(cluster: Cluster) -> kopf.AiohttpSession:
+async def session(cluster: Cluster, watch_began: Callable[[str], None]) -> kopf.AiohttpSession:
+    async def noting(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        response = await send(request)
+        if response.ok and "watch" in request.url.query:
+            watch_began(request.url.path)
+        return response
+
     authorization = await cluster.authorization()
     return kopf.AiohttpSession(
         server=cluster.server,
         aiohttp_session=aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=cluster.tls),
             headers={"Authorization": authorization} if authorization else {},
-            middlewares=[_until_served],
+            middlewares=[_until_served, noting],
         ),
         expiration=obj.now() + LIFETIME if authorization else None,
     )

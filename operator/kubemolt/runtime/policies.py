@@ -9,7 +9,6 @@ from kubemolt.api.resources import (
     BUDGETS,
     CLAIMS,
     CONTROLLER_REVISIONS,
-    CRDS,
     MUTATING_WEBHOOKS,
     PLANS,
     PODS,
@@ -22,11 +21,10 @@ from kubemolt.api.resources import (
     TARGETS,
     Resource,
 )
-from kubemolt.deployers import helm
 from kubemolt.runtime.webhooks import BY_KUBEMOLT, annotation, has_label, rule
 
 
-def _policy(name: str, rules: list[Json], condition: str, *validations: tuple[str, str]) -> list[Json]:
+def policy_of(name: str, rules: list[Json], condition: str, *validations: tuple[str, str]) -> list[Json]:
     spec = {
         "failurePolicy": "Fail",
         "matchConstraints": {"resourceRules": rules},
@@ -48,13 +46,16 @@ def _may(verb: str, resource: Resource, name: str = "", *, subresource: str = ""
     return f"authorizer.group('{resource.group}').resource('{resource.plural}'){scope}.check('{verb}').allowed()"
 
 
+_IS_OPERATOR = _may("patch", MUTATING_WEBHOOKS, f"'{names.NAME}'", namespaced=False)
+
+
 def _has_finalizer(which: str) -> str:
     return f"'{names.FINALIZER}' in {which}.metadata.?finalizers.orValue([])"
 
 
 def _reservations() -> list[Json]:
     """A controller that is refused a ReplicaSet does nothing else, so it cannot scale or promote before its time."""
-    return _policy(
+    return policy_of(
         names.RESERVATION_POLICY,
         [rule(REPLICA_SETS, "CREATE", "UPDATE")],
         f"{annotation('object', names.RESERVED_FOR)} != ''",
@@ -67,7 +68,7 @@ def _reservations() -> list[Json]:
 
 
 def _custody() -> list[Json]:
-    policy, binding = _policy(
+    policy, binding = policy_of(
         f"{names.NAME}-custody",
         [rule(each, "UPDATE") for each in (PODS, CONTROLLER_REVISIONS, CLAIMS)],
         f"'{names.RESERVED}' in object.metadata.?labels.orValue({{}}) && !({BY_KUBEMOLT})",
@@ -83,7 +84,7 @@ def _custody() -> list[Json]:
 
 
 def _steering() -> list[Json]:
-    return _policy(
+    return policy_of(
         f"{names.NAME}-steering",
         [rule(SERVICES, "UPDATE")],
         f"{annotation('object', names.RESERVED_FOR)} != '' && {annotation('oldObject', argo.MANAGED_BY)} != ''",
@@ -95,7 +96,7 @@ def _steering() -> list[Json]:
 
 
 def _fences() -> list[Json]:
-    policy, binding = _policy(
+    policy, binding = policy_of(
         f"{names.NAME}-fences",
         [rule(PODS, "UPDATE")],
         "!has(oldObject.metadata.deletionTimestamp)",
@@ -106,7 +107,7 @@ def _fences() -> list[Json]:
 
 
 def _pods_kept() -> list[Json]:
-    return _policy(
+    return policy_of(
         f"{names.NAME}-keep-pods",
         [rule(REPLICA_SETS, "UPDATE")],
         f"has(oldObject.metadata.deletionTimestamp) && {_has_finalizer('oldObject')} && !({BY_KUBEMOLT})",
@@ -119,7 +120,7 @@ def _pods_kept() -> list[Json]:
 
 
 def _no_lost_deletion() -> list[Json]:
-    return _policy(
+    return policy_of(
         f"{names.NAME}-deletions",
         [rule(kind.resource, "DELETE") for kind in kinds.ALL],
         f"has(oldObject.metadata.deletionTimestamp) && {_has_finalizer('oldObject')} || {has_label(names.SWAPPING)}",
@@ -133,29 +134,11 @@ def _no_lost_deletion() -> list[Json]:
 
 def _bridges() -> list[Json]:
     bridge, earlier = annotation("object", names.BRIDGE), annotation("oldObject", names.BRIDGE)
-    return _policy(
+    return policy_of(
         f"{names.NAME}-bridges",
         [rule(SERVICES, "CREATE", "UPDATE")],
         f"{bridge} != '' && (oldObject == null || {bridge} != {earlier})",
         (_may("patch", PODS), f"The annotation {names.BRIDGE} has pods labelled, so it needs the right to patch pods"),
-    )
-
-
-def _crd_guard() -> list[Json]:
-    def others_are_in(first: str, second: str) -> str:
-        kept = f"{second}.metadata.?annotations[?key] == {first}.metadata.?annotations[?key]"
-        return f"{first}.metadata.?annotations.orValue({{}}).all(key, key == '{helm.RESOURCE_POLICY}' || {kept})"
-
-    fields = ("generation", "labels", "finalizers", "ownerReferences")
-    same = [f"object.metadata.?{field} == oldObject.metadata.?{field}" for field in fields]
-    return _policy(
-        f"{names.NAME}-crds",
-        [rule(CRDS, "UPDATE")],
-        f"request.userInfo.username == 'system:serviceaccount:{names.NAME}:{names.NAME}'",
-        (
-            " && ".join([*same, others_are_in("object", "oldObject"), others_are_in("oldObject", "object")]),
-            f"kubemolt may change nothing in a CRD but the annotation {helm.RESOURCE_POLICY}",
-        ),
     )
 
 
@@ -189,29 +172,28 @@ def _plan_rights() -> list[Json]:
     successor = [annotation(which, names.SUPERSEDED_BY) for which in ("object", "oldObject")]
     steers = (
         f"oldObject == null || object.spec != oldObject.spec || {' != '.join(successor)} "
-        f"|| ({_has_finalizer('oldObject')} && !({_has_finalizer('object')}))"
+        f"|| ({_has_finalizer('oldObject')} && !({_has_finalizer('object')}) && !{_IS_OPERATOR})"
     )
-    return _policy(f"{names.NAME}-plan-rights", [rule(PLANS, "CREATE", "UPDATE")], steers, *validations)
+    return policy_of(f"{names.NAME}-plan-rights", [rule(PLANS, "CREATE", "UPDATE")], steers, *validations)
 
 
 def _plan_status() -> list[Json]:
-    return _policy(
+    return policy_of(
         f"{names.NAME}-plan-status",
         [rule(PLANS, "UPDATE", subresource="status")],
         "true",
         (
-            _may("patch", MUTATING_WEBHOOKS, f"'{names.NAME}'", namespaced=False),
+            _IS_OPERATOR,
             "kubemolt acts on a MigrationPlan's status, so only kubemolt and the cluster's administrators may write it",
         ),
     )
 
 
-def all_policies() -> list[Json]:
+def safeguards() -> list[Json]:
     """The reservations come last, so that when they are in force all are."""
     return [
         *_plan_rights(),
         *_plan_status(),
-        *_crd_guard(),
         *_bridges(),
         *_steering(),
         *_fences(),

@@ -4,7 +4,8 @@ import asyncio
 import secrets
 import socket
 import ssl
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 
 import kopf
 import structlog
@@ -14,7 +15,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.cluster.certificates import Certificate
 from kubemolt.engine.admission import TRY_AGAIN
-from kubemolt.handlers.admission import FIELD_MANAGER_HEADER, MUTATE, VALIDATE, handled_as
+from kubemolt.handlers.admission import FIELD_MANAGER_HEADER, KEY_HEADER, MUTATE, VALIDATE, handled_as
 
 # The API server takes 3 MiB, and a review holds the object twice.
 MAX_REVIEW_BYTES = 16 * 2**20
@@ -23,35 +24,54 @@ log = structlog.get_logger()
 
 
 class WebhookServer:
-    def __init__(self, listener: socket.socket, certificate: Certificate) -> None:
+    def __init__(self, listener: socket.socket, time: Callable[[str, str, float], None]) -> None:
+        """`time` is given the webhook, its verdict and the seconds that it took."""
         self._listener = listener
+        self._time = time
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        self._tls.load_cert_chain(certificate.pem, certificate.key)
-        # API servers send no client certificate. Only those who can read the webhook configuration know the path.
-        self._secret = secrets.token_hex(16)
+        self.secret = secrets.token_hex(16)
+        """API servers send no client certificate. Only those who can read the webhook configuration know this."""
         self.serving = asyncio.Event()
+        self.in_flight = 0
+        self.is_closing = False
+
+    def use(self, certificate: Certificate) -> None:
+        """For new connections."""
+        self._tls.load_cert_chain(certificate.pem, certificate.key)
 
     def path(self, webhook: str) -> str:
-        return f"/{self._secret}/{webhook}"
+        """Clients can learn the validating webhook's, so it acts only on markers that the other has signed."""
+        return f"/{MUTATE}/{self.secret}" if webhook == MUTATE else f"/{VALIDATE}"
+
+    async def _answer(self, admit: kopf.WebhookFn, webhook: str, review: Json) -> Json:
+        asked, started = review["request"], time.monotonic()
+        asked["resource"] = handled_as(asked["kind"]["kind"])
+        headers = {FIELD_MANAGER_HEADER: obj.dig(asked, "options", "fieldManager", default=""), KEY_HEADER: self.secret}
+        target = f"{asked['kind']['kind']} {asked.get('name', '')}"
+        with structlog.contextvars.bound_contextvars(namespace=asked.get("namespace"), target=target):
+            answer: Json = dict(await admit(review, webhook=webhook, headers=headers))  # type: ignore[arg-type]
+            log.debug("answered", webhook=webhook, allowed=answer["response"]["allowed"])
+        self._time(webhook, "allowed" if answer["response"]["allowed"] else "refused", time.monotonic() - started)
+        if obj.dig(answer, "response", "status", "code") == TRY_AGAIN:
+            answer["response"]["status"]["details"] = {"retryAfterSeconds": 1}
+        return answer
 
     async def __call__(self, admit: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
         async def serve(request: web.Request) -> web.Response:
-            if not secrets.compare_digest(request.match_info["secret"].encode(), self._secret.encode()):
+            webhook = request.match_info["webhook"]
+            if not secrets.compare_digest(request.raw_path.partition("?")[0].encode(), self.path(webhook).encode()):
                 raise web.HTTPNotFound
-            review, webhook = await request.json(), request.match_info["webhook"]
-            asked = review["request"]
-            asked["resource"] = handled_as(asked["kind"]["kind"])
-            manager = obj.dig(asked, "options", "fieldManager", default="")
-            target = f"{asked['kind']['kind']} {asked.get('name', '')}"
-            with structlog.contextvars.bound_contextvars(namespace=asked.get("namespace"), target=target):
-                answer: Json = dict(await admit(review, webhook=webhook, headers={FIELD_MANAGER_HEADER: manager}))
-                log.debug("answered", webhook=webhook, allowed=answer["response"]["allowed"])
-            if obj.dig(answer, "response", "status", "code") == TRY_AGAIN:
-                answer["response"]["status"]["details"] = {"retryAfterSeconds": 1}
-            return web.json_response(answer)
+            self.in_flight += 1
+            try:
+                response = web.json_response(await self._answer(admit, webhook, await request.json()))
+            finally:
+                self.in_flight -= 1
+            if self.is_closing:
+                response.force_close()
+            return response
 
         application = web.Application(client_max_size=MAX_REVIEW_BYTES)
-        application.router.add_post(f"/{{secret}}/{{webhook:{MUTATE}|{VALIDATE}}}", serve)
+        application.router.add_post(f"/{{webhook:{MUTATE}|{VALIDATE}}}{{secret:.*}}", serve)
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
         await runner.setup()
         try:

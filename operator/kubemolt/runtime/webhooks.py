@@ -3,7 +3,7 @@
 from kubemolt import kinds
 from kubemolt.api import names
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import MUTATING_WEBHOOKS, SERVICES, VALIDATING_WEBHOOKS, Resource
+from kubemolt.api.resources import LEASES, MUTATING_WEBHOOKS, SERVICES, VALIDATING_WEBHOOKS, Resource
 from kubemolt.kinds.kind import Kind
 
 TIMEOUT_SECONDS = 30
@@ -85,6 +85,8 @@ def mutating(client: Json) -> Json:
 def validating(client: Json) -> Json:
     """It has no namespace selector, so a namespace that opts out between the two passes cannot store a marker."""
     rules = [rule(kind.resource, "CREATE", "UPDATE") for kind in kinds.ALL]
+    # The operator tries this on a Lease, the one thing that it may write before any namespace has opted in.
+    rules.append(rule(LEASES, "CREATE"))
     settings = {"failurePolicy": "Fail", "sideEffects": "NoneOnDryRun", "timeoutSeconds": TIMEOUT_SECONDS}
     webhook = _webhook("migrate", client, rules, _NEW_MARKER) | settings
     return VALIDATING_WEBHOOKS.type_meta | {"metadata": {"name": names.NAME}, "webhooks": [webhook]}

@@ -20,6 +20,7 @@ from kubemolt.sandbox import kubelet
 from kubemolt.sandbox.binaries import Binaries, SandboxError
 
 START_SECONDS = 120
+API_SERVICE_ADDRESS = "10.96.0.1"
 
 
 def free_ports(count: int) -> list[int]:
@@ -28,10 +29,12 @@ def free_ports(count: int) -> list[int]:
 
 
 class Sandbox:
-    def __init__(self, binaries: Binaries, folder: Path) -> None:
+    def __init__(self, binaries: Binaries, folder: Path, node_address: str | None = None) -> None:
+        """With `node_address`, pods can reach the API server there, and the caller runs a real kubelet."""
+        self._node_address = node_address
         self.binaries = binaries
         self.folder = folder
-        self.certificate = self_signed(LOOPBACK, folder)
+        self.certificate = self_signed([LOOPBACK, API_SERVICE_ADDRESS], folder)
         self.token = secrets.token_hex(16)
         self._etcd_port, self._peer_port, self._api_port = free_ports(3)
         self.server = f"https://{LOOPBACK}:{self._api_port}"
@@ -93,8 +96,9 @@ class Sandbox:
         self.start_api_server()
         self.start_controller_manager()
         self.spawn("scheduler", programs / "kube-scheduler", *self._client_options)
-        self.spawn("kubelet", sys.executable, "-m", kubelet.__name__, self.kubeconfig)
-        self.wait_for(f"/api/v1/nodes/node-{kubelet.NODE_COUNT - 1}")
+        if self._node_address is None:
+            self.spawn("kubelet", sys.executable, "-m", kubelet.__name__, self.kubeconfig)
+            self.wait_for(f"/api/v1/nodes/node-{kubelet.NODE_COUNT - 1}")
         self.wait_for("/api/v1/namespaces/default/serviceaccounts/default")
 
     @property
@@ -124,8 +128,8 @@ class Sandbox:
             "api-server",
             self.binaries.control_plane / "kube-apiserver",
             f"--etcd-servers=http://{LOOPBACK}:{self._etcd_port}",
-            f"--bind-address={LOOPBACK}",
-            f"--advertise-address={LOOPBACK}",
+            f"--bind-address={'0.0.0.0' if self._node_address else LOOPBACK}",
+            f"--advertise-address={self._node_address or LOOPBACK}",
             f"--secure-port={self._api_port}",
             f"--tls-cert-file={self.certificate.pem}",
             f"--tls-private-key-file={self.certificate.key}",
@@ -135,7 +139,7 @@ class Sandbox:
             f"--service-account-key-file={self.certificate.key}",
             f"--service-account-signing-key-file={self.certificate.key}",
             "--service-cluster-ip-range=10.96.0.0/16",
-            "--endpoint-reconciler-type=none",
+            f"--endpoint-reconciler-type={'lease' if self._node_address else 'none'}",
             "--disable-admission-plugins=TaintNodesByCondition",
         )
         self.wait_for("/readyz")
@@ -170,9 +174,9 @@ class Sandbox:
 
 
 @contextmanager
-def running(binaries: Binaries) -> Iterator[Sandbox]:
+def running(binaries: Binaries, node_address: str | None = None) -> Iterator[Sandbox]:
     with tempfile.TemporaryDirectory(prefix="kubemolt-") as folder:
-        sandbox = Sandbox(binaries, Path(folder))
+        sandbox = Sandbox(binaries, Path(folder), node_address)
         try:
             sandbox.start()
             yield sandbox

@@ -2,13 +2,137 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: kubemolt-crds
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:kubemolt'
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - apiextensions.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - customresourcedefinitions
+  validations:
+  - expression: object.metadata.?generation == oldObject.metadata.?generation && object.metadata.?labels == oldObject.metadata.?labels
+      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+      && object.metadata.?annotations.orValue({}).all(key, key == 'helm.sh/resource-policy' || oldObject.metadata.?annotations[?key]
+      == object.metadata.?annotations[?key]) && oldObject.metadata.?annotations.orValue({}).all(key, key == 'helm.sh/resource-policy'
+      || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
+    message: kubemolt may change nothing in a CRD but the annotation helm.sh/resource-policy
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kubemolt-crds
+spec:
+  policyName: kubemolt-crds
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kubemolt-access
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:kubemolt'
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - rbac.authorization.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rolebindings
+  validations:
+  - expression: object.metadata.name == 'kubemolt' && object.roleRef.kind == 'ClusterRole' && object.roleRef.name == 'kubemolt-namespace'
+      && object.?subjects.orValue([]).all(s, s.kind == 'ServiceAccount' && s.name == 'kubemolt' && s.?namespace.orValue('')
+      == '{{ .Release.Namespace }}')
+    message: kubemolt may bind nothing but the ClusterRole kubemolt-namespace, to itself
+    reason: Forbidden
+  - expression: oldObject != null || namespaceObject.metadata.?labels[?'kubemolt.dev/mode'].orValue('') in ['auto', 'plan']
+    message: kubemolt may give itself rights only in a namespace that has opted in
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kubemolt-access
+spec:
+  policyName: kubemolt-access
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kubemolt-webhooks
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:kubemolt'
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - admissionregistration.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - mutatingwebhookconfigurations
+    - apiGroups:
+      - admissionregistration.k8s.io
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - validatingwebhookconfigurations
+  validations:
+  - expression: object.?webhooks.orValue([]).all(w, w.?rules.orValue([]).all(r, r.resources.all(n, n in ['deployments', 'rollouts',
+      'statefulsets', 'daemonsets', 'jobs', 'services', 'leases'])))
+    message: kubemolt's webhooks may see only the kinds that it migrates
+    reason: Forbidden
+  - expression: object.kind != 'MutatingWebhookConfiguration' || object.?webhooks.orValue([]).all(w, w.?namespaceSelector.?matchExpressions.orValue([]).exists(e,
+      e.key == 'kubemolt.dev/mode' && e.operator == 'In' && e.values.all(v, v in ['auto', 'plan'])))
+    message: kubemolt may mutate only in namespaces that have opted in
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kubemolt-webhooks
+spec:
+  policyName: kubemolt-webhooks
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: kubemolt-plan-rights
 spec:
   failurePolicy: Fail
   matchConditions:
   - expression: oldObject == null || object.spec != oldObject.spec || object.metadata.?annotations[?'kubemolt.dev/superseded-by'].orValue('')
       != oldObject.metadata.?annotations[?'kubemolt.dev/superseded-by'].orValue('') || ('kubemolt.dev/migration' in oldObject.metadata.?finalizers.orValue([])
-      && !('kubemolt.dev/migration' in object.metadata.?finalizers.orValue([])))
+      && !('kubemolt.dev/migration' in object.metadata.?finalizers.orValue([])) && !authorizer.group('admissionregistration.k8s.io').resource('mutatingwebhookconfigurations').name('kubemolt').check('patch').allowed())
     name: applies
   matchConstraints:
     resourceRules:
@@ -144,43 +268,6 @@ metadata:
   name: kubemolt-plan-status
 spec:
   policyName: kubemolt-plan-status
-  validationActions:
-  - Deny
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: kubemolt-crds
-spec:
-  failurePolicy: Fail
-  matchConditions:
-  - expression: request.userInfo.username == 'system:serviceaccount:kubemolt:kubemolt'
-    name: applies
-  matchConstraints:
-    resourceRules:
-    - apiGroups:
-      - apiextensions.k8s.io
-      apiVersions:
-      - v1
-      operations:
-      - UPDATE
-      resources:
-      - customresourcedefinitions
-  validations:
-  - expression: object.metadata.?generation == oldObject.metadata.?generation && object.metadata.?labels == oldObject.metadata.?labels
-      && object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
-      && object.metadata.?annotations.orValue({}).all(key, key == 'helm.sh/resource-policy' || oldObject.metadata.?annotations[?key]
-      == object.metadata.?annotations[?key]) && oldObject.metadata.?annotations.orValue({}).all(key, key == 'helm.sh/resource-policy'
-      || object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
-    message: kubemolt may change nothing in a CRD but the annotation helm.sh/resource-policy
-    reason: Forbidden
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: kubemolt-crds
-spec:
-  policyName: kubemolt-crds
   validationActions:
   - Deny
 ---

@@ -1,0 +1,96 @@
+"""The RoleBinding that gives the operator its rights in a namespace.
+
+The operator makes it itself, so that a label is all it takes to opt in. A policy allows that only where the label is.
+"""
+
+import asyncio
+from collections import defaultdict
+
+from kubemolt.api import names
+from kubemolt.api import objects as obj
+from kubemolt.api.objects import Json
+from kubemolt.api.resources import CLUSTER_ROLES, NAMESPACES, ROLE_BINDINGS, SECRETS
+from kubemolt.cluster.access import Right, has_right
+from kubemolt.cluster.client import STRATEGIC, Cluster, missing_is_fine
+from kubemolt.cluster.errors import UNREACHABLE, ApiError
+
+ATTEMPTS = 100
+POLL_SECONDS = 0.05
+
+
+def _pin_of(stored: Json) -> str:
+    return f"{names.GROUP}/{obj.uid(stored)}"
+
+
+class Grants:
+    def __init__(self, cluster: Cluster, home: str) -> None:
+        self._cluster = cluster
+        self._home = home
+        self._confirmed: set[str] = set()
+        self._making: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def ensure(self, namespace: str) -> None:
+        """Wait until the rights are in force, if the namespace has opted in."""
+        if namespace in self._confirmed:
+            return
+        live = await self._cluster.get(NAMESPACES, "", namespace)
+        if live is None or obj.is_deleting(live) or obj.labels(live).get(names.MODE) not in names.MODES:
+            return
+        async with self._making[namespace]:
+            if namespace not in self._confirmed:
+                await self._make(namespace)
+                self._confirmed.add(namespace)
+
+    def forget(self, namespace: str) -> None:
+        self._confirmed.discard(namespace)
+        self._making.pop(namespace, None)
+
+    async def _make(self, namespace: str) -> None:
+        binding = ROLE_BINDINGS.type_meta | {
+            "metadata": {"name": names.NAME, "namespace": namespace, "labels": {names.ACCESS: "true"}},
+            "roleRef": {"apiGroup": CLUSTER_ROLES.group, "kind": CLUSTER_ROLES.kind, "name": names.NAMESPACE_ROLE},
+            "subjects": [{"kind": "ServiceAccount", "name": names.NAME, "namespace": self._home}],
+        }
+        cause = "another RoleBinding has its name"
+        # The policy sees the label, and the authorizer the binding, each a moment late.
+        for _ in range(ATTEMPTS):
+            try:
+                if await self.read(namespace) is None:
+                    await self._cluster.create(binding)
+                if await has_right(self._cluster, None, Right("list", SECRETS, namespace)):
+                    return
+            except ApiError as error:
+                if not (error.is_forbidden or error.already_exists):
+                    raise
+                cause = str(error)
+            await asyncio.sleep(POLL_SECONDS)
+        raise ApiError(UNREACHABLE, f"the RoleBinding {names.NAME} in namespace {namespace} is not in force: {cause}")
+
+    async def read(self, namespace: str) -> Json | None:
+        return await self._cluster.get(ROLE_BINDINGS, namespace, names.NAME)
+
+    async def _patch(self, namespace: str, metadata: Json) -> None:
+        path, headers = ROLE_BINDINGS.path(namespace, names.NAME), {"Content-Type": STRATEGIC}
+        await self._cluster.request(
+            "PATCH", path, {"fieldManager": names.FIELD_MANAGER}, {"metadata": metadata}, headers
+        )
+
+    async def pin(self, stored: Json) -> None:
+        """A namespace that is being deleted would take the binding before the plan has removed its finalizers."""
+        await self._patch(obj.namespace(stored), {"finalizers": [_pin_of(stored)]})
+
+    async def unpin(self, stored: Json) -> None:
+        async with missing_is_fine():
+            await self._patch(obj.namespace(stored), {"$deleteFromPrimitiveList/finalizers": [_pin_of(stored)]})
+
+    async def tell_leader_of_update(self, namespace: str) -> None:
+        """It keeps the timers of held Services."""
+        async with missing_is_fine():
+            await self._patch(namespace, {"annotations": {names.UPDATE_SEEN: obj.now().isoformat()}})
+
+    async def revoke(self, binding: Json) -> None:
+        """This fails if a plan has begun since the binding was read."""
+        if obj.finalizers(binding):
+            binding = await self._cluster.patch(binding, {"metadata": {"finalizers": None}}, unchanged=True)
+        await self._cluster.delete(binding, unchanged=True)
+        self.forget(obj.namespace(binding))
