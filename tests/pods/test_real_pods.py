@@ -69,6 +69,8 @@ def test_without_kubemolt_requests_fail(serving):
     with traffic.flowing(address) as tally:
         assert "field is immutable" in ns.release(3, *shop(NEW), flags=["--wait"], ok=False).stderr
         eventually(lambda: tally.failed)
+        time.sleep(1)
+        assert not traffic.is_served(address)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,7 @@ def test_no_request_fails_when_the_replica_that_migrates_is_killed(serving, home
             assert not upgrade.done(), upgrade.result()
         [lease] = ns.find("Lease")
         os.kill(processes[lease["spec"]["holderIdentity"].rpartition("-1/")[0]], signal.SIGKILL)
-        assert "failed calling webhook" in upgrade.result().stderr
+        assert "UPGRADE FAILED" in upgrade.result().stderr
         ns.finished()
         ns.release(3, *shop(NEW), flags=["--wait"])
         time.sleep(1)

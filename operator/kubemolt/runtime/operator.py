@@ -144,4 +144,8 @@ class _Operator:
         async def log_in(**_: Any) -> kopf.AiohttpSession:
             return await login.session(self._cluster, self._health.watch_began)
 
-        await kopf.operator(registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop)
+        # Without an identity Kopf looks up the user's name, which a container's user need not have.
+        identity: Any = self._engine.context.settings.identity
+        await kopf.operator(
+            registry=registry, settings=settings, identity=identity, standalone=True, clusterwide=True, stop_flag=stop
+        )
