@@ -108,14 +108,15 @@ def test_no_request_fails_when_the_replica_that_migrates_is_killed(serving, home
             assert not upgrade.done(), upgrade.result()
         [lease] = ns.find("Lease")
         os.kill(processes[lease["spec"]["holderIdentity"].rpartition("-1/")[0]], signal.SIGKILL)
-        assert "UPGRADE FAILED" in upgrade.result().stderr
+        upgrade.result()  # It fails, unless the API server's own retry reaches the other replica.
         ns.finished()
         ns.release(3, *shop(NEW), flags=["--wait"])
         time.sleep(1)
     assert (tally.failed, tally.sent > 50) == (0, True)
     assert ns.pod_uids() == before
     ns.assert_tidy()
-    home.rolled_out()
+    eventually(lambda: sum(pod["status"]["containerStatuses"][0]["restartCount"] for pod in home.pods()) == 1)
+    eventually(lambda: all(map(obj.is_ready, home.pods())))
 
 
 def test_both_replicas_serve_and_one_leads_and_an_upgrade_of_the_chart_leaves_no_gap(serving, home):

@@ -63,9 +63,10 @@ class _Operator:
     def __init__(self, cluster: Cluster, settings: Settings, serving: Serving) -> None:
         self._cluster, self._serving, self._home = cluster, serving, settings.home
         self._address = LOOPBACK if serving.local else serving.address
-        self._listener = _listen(self._address, serving.port)
+        listener = _listen(self._address, serving.port)
+        self._port = listener.getsockname()[1]
         self._metrics, self._health = Metrics(), health.Health(cluster, serving.watch_timeout)
-        self._server = WebhookServer(self._listener, self._metrics.time_webhook)
+        self._server = WebhookServer(listener, self._metrics.time_webhook)
         host, folder = LOOPBACK if serving.local else f"{names.NAME}.{settings.home}.svc", serving.certificate_folder
         source = rotation.mounted(folder) if folder else rotation.generated(host, serving.certificate_lifetime)
         self._rotation = rotation.Rotation(source, self._server)
@@ -76,7 +77,7 @@ class _Operator:
         )
 
     def _locate(self, path: str) -> Json:
-        port = self._listener.getsockname()[1]
+        port = self._port
         service = {"namespace": self._home, "name": names.NAME, "port": port, "path": path}
         return {"url": f"https://{LOOPBACK}:{port}{path}"} if self._serving.local else {"service": service}
 
