@@ -28,6 +28,9 @@ monitoring:
   enabled: false
   labels: {}
 
+# Turn it off, or pass --no-hooks, where the output of `helm template` is applied as it is.
+uninstallHook: true
+
 resources:
   requests: {cpu: 100m, memory: 192Mi}
   limits: {memory: 1Gi}

@@ -2,6 +2,7 @@
 
 import json
 import ssl
+import time
 import urllib.error
 import urllib.request
 
@@ -49,12 +50,24 @@ def test_it_cannot_give_itself_more(plain, ns, itself):
     assert "may bind nothing but" in bind(ns, names.NAME, names.NAMESPACE_ROLE, "--user=mallory")
     assert "forbidden" in bind(ns, "other", "admin")
     assert "Forbidden" in plain.kubectl(itself, "label", "namespace", plain.name, f"{names.MODE}=auto", ok=False).stderr
-    for change in (
-        {"op": "remove", "path": "/webhooks/0/namespaceSelector"},
-        {"op": "add", "path": "/webhooks/0/rules/0/resources/-", "value": "secrets"},
+    for kind, change in (
+        ("mutating", {"op": "remove", "path": "/webhooks/0/namespaceSelector"}),
+        ("mutating", {"op": "add", "path": "/webhooks/0/rules/0/resources/-", "value": "secrets"}),
+        ("validating", {"op": "remove", "path": "/webhooks/0/matchConditions"}),
+        ("validating", {"op": "replace", "path": "/webhooks/0/clientConfig/url", "value": "https://example.com/"}),
     ):
-        patching = ("patch", "mutatingwebhookconfiguration", names.NAME, "--type=json", "-p", json.dumps([change]))
+        patching = ("patch", f"{kind}webhookconfiguration", names.NAME, "--type=json", "-p", json.dumps([change]))
         assert "kubemolt-webhooks" in ns.kubectl(itself, *patching, "--dry-run=server", ok=False).stderr
+
+
+def test_somebody_elses_binding_of_its_name_is_left_alone_and_blocks_no_update(plain):
+    plain.deploy(service(OLD))
+    plain.kubectl("create", "rolebinding", names.NAME, "--clusterrole=view", "--user=alice")
+    plain.opt_in()
+    assert eventually(lambda: "kubemolt cannot act" in plain.apply(service(NEW), flags=["--dry-run=server"]).stderr)
+    plain.opt_out()
+    time.sleep(0.5)
+    assert plain.get("RoleBinding", names.NAME)["roleRef"]["name"] == "view"
 
 
 def test_opting_out_lets_a_running_plan_finish_and_a_hold_end_first(ns, itself):

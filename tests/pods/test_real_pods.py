@@ -32,7 +32,7 @@ def home():
         home.kubectl("create", "namespace", names.NAME)
         home.kubectl("label", "namespace", names.NAME, "pod-security.kubernetes.io/enforce=restricted")
         home.helm(3, "install", *CHART, IMAGE, "--wait", "--timeout=150s")
-        eventually(lambda: home.call("get", resources.MUTATING_WEBHOOKS, "", names.NAME))
+        assert home.call("get", resources.MUTATING_WEBHOOKS, "", names.NAME)
         yield home
 
 

@@ -44,7 +44,9 @@ def test_the_chart_follows_its_namespace_and_has_the_packages_version():
     assert chart["version"] == chart["appVersion"] == version
 
 
-@pytest.mark.parametrize("value", ["replicas=0", "replica=2", "options.serviceHold=soon", "image.pullPolicy=never"])
+@pytest.mark.parametrize(
+    "value", ["replicas=0", "replica=2", "options.serviceHold=0s", "options.answerWithin=30s", "image.pullPolicy=never"]
+)
 def test_a_bad_value_is_named(value):
     assert value.split("=")[0].split(".")[-1] in helm(f"--set={value}").stderr
 

@@ -105,9 +105,16 @@ spec:
       resources:
       - validatingwebhookconfigurations
   validations:
-  - expression: object.?webhooks.orValue([]).all(w, w.?rules.orValue([]).all(r, r.resources.all(n, n in ['deployments', 'rollouts',
-      'statefulsets', 'daemonsets', 'jobs', 'services', 'leases'])))
-    message: kubemolt's webhooks may see only the kinds that it migrates
+  - expression: 'object.?webhooks.orValue([]).all(w, [w.clientConfig].all(c, has(c.service) ? c.service.name == ''kubemolt''
+      && c.service.namespace == ''{{ .Release.Namespace }}'' : c.url.matches(r''^https://127\.0\.0\.1:[0-9]+/'')) && w.?rules.orValue([]).all(r,
+      r.resources.all(n, n in [''deployments'', ''rollouts'', ''statefulsets'', ''daemonsets'', ''jobs'', ''services'']) ||
+      r.resources == [''leases''] && r.operations == [''CREATE'']))'
+    message: kubemolt's webhooks may lead only to kubemolt, and see only the kinds that it migrates
+    reason: Forbidden
+  - expression: object.kind != 'ValidatingWebhookConfiguration' || object.?webhooks.orValue([]).all(w, w.?matchConditions.orValue([]).exists(c,
+      c.expression == "object.metadata.?annotations[?'kubemolt.dev/wanted'].orValue('') != '' && (oldObject == null || object.metadata.?annotations[?'kubemolt.dev/wanted'].orValue('')
+      != oldObject.metadata.?annotations[?'kubemolt.dev/wanted'].orValue(''))"))
+    message: kubemolt may validate only what carries its marker
     reason: Forbidden
   - expression: object.kind != 'MutatingWebhookConfiguration' || object.?webhooks.orValue([]).all(w, w.?namespaceSelector.?matchExpressions.orValue([]).exists(e,
       e.key == 'kubemolt.dev/mode' && e.operator == 'In' && e.values.all(v, v in ['auto', 'plan'])))

@@ -1,26 +1,25 @@
-{{- /* The Job has the operator's rights in every namespace, for as long as it runs. */}}
-{{- define "kubemolt.hook" -}}
-annotations:
-  helm.sh/hook: pre-delete
-  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
-{{- end }}
-apiVersion: v1
-kind: ServiceAccount
+{{- if .Values.uninstallHook }}
+{{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
+# Beside the operator's own rights, the Job needs only to stop it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
 metadata:
   name: kubemolt-uninstall
   namespace: {{ .Release.Namespace | quote }}
-  {{- include "kubemolt.hook" . | nindent 2 }}
-{{- range $role := list "kubemolt" "kubemolt-namespace" }}
+  annotations: {{ toJson $hook }}
+rules:
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [kubemolt], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+kind: RoleBinding
 metadata:
-  name: {{ $role }}-uninstall
-  {{- include "kubemolt.hook" $ | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $role }}}
+  name: kubemolt-uninstall
+  namespace: {{ .Release.Namespace | quote }}
+  annotations: {{ toJson $hook }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kubemolt-uninstall}
 subjects:
-  - {kind: ServiceAccount, name: kubemolt-uninstall, namespace: {{ $.Release.Namespace | quote }}}
-{{- end }}
+  - {kind: ServiceAccount, name: kubemolt, namespace: {{ .Release.Namespace | quote }}}
 ---
 apiVersion: batch/v1
 kind: Job
@@ -36,7 +35,7 @@ spec:
   template:
     spec:
       {{- include "kubemolt.pod" . | nindent 6 }}
-      serviceAccountName: kubemolt-uninstall
+      serviceAccountName: kubemolt
       restartPolicy: Never
       containers:
         - {{- include "kubemolt.container" . | nindent 10 }}
@@ -44,3 +43,4 @@ spec:
             - uninstall
             - --namespace={{ .Release.Namespace }}
             - --service-hold={{ .Values.options.serviceHold }}
+{{- end }}

@@ -26,7 +26,9 @@ def _text(objects: list[Json]) -> str:
 
 
 def from_code() -> dict[str, str]:
-    kept = obj.with_metadata(crd.definition(), annotations={helm.RESOURCE_POLICY: helm.KEEP})
+    kept = obj.with_metadata(
+        crd.definition(), annotations={helm.RESOURCE_POLICY: helm.KEEP, "kustomize.toolkit.fluxcd.io/prune": "disabled"}
+    )
     templates = {"crd": [kept], "policies": confinement.all_policies(_HOME), "rbac": rbac.account(_HOME)}
     return {f"crds/{crd.NAME}.yaml": _text([crd.definition()])} | {
         f"{CHART}/templates/{name}.yaml": _text(objects)

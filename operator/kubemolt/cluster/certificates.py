@@ -1,6 +1,7 @@
 """Self-signed serving certificates, for the webhooks and the sandbox's API server."""
 
 import ipaddress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -42,11 +43,14 @@ def self_signed(hosts: list[str], folder: Path, lifetime: timedelta = timedelta(
     return files
 
 
-def bundle(*pems: bytes) -> bytes:
-    """Each of these certificates once, less those that have expired."""
-    found = (each for pem in filter(None, pems) for each in x509.load_pem_x509_certificates(pem))
-    current = {each.public_bytes(serialization.Encoding.PEM) for each in found if each.not_valid_after_utc > obj.now()}
-    return b"".join(sorted(current))
+def bundle(*pems: bytes, newest: int | None = None) -> bytes:
+    """Each of these certificates once, less those that have expired or cannot be read."""
+    found: set[x509.Certificate] = set()
+    for pem in pems:
+        with suppress(ValueError):
+            found.update(each for each in x509.load_pem_x509_certificates(pem) if each.not_valid_after_utc > obj.now())
+    ordered = sorted(found, key=lambda each: (each.not_valid_after_utc, each.serial_number), reverse=True)
+    return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in ordered[:newest])
 
 
 def expiry(pem: bytes) -> datetime:

@@ -39,7 +39,8 @@ class Engine:
         self._guard.news.set()
         self._departures.consider(obj.name(namespace))
 
-    def notice_binding(self, binding: Json, *, deleted: bool) -> None:
+    def notice_binding(self, binding: Json, *, deleted: bool, listed: bool) -> None:
+        """A listing follows a gap in the watches, which reports no label that was removed meanwhile."""
         namespace, seen = obj.namespace(binding), obj.annotations(binding).get(names.UPDATE_SEEN)
         if self._updates_seen.pop(namespace, None) != seen:
             self.context.hold_timers.restart(namespace)
@@ -47,7 +48,7 @@ class Engine:
             self.context.grants.forget(namespace)
         else:
             self._updates_seen[namespace] = seen
-        if deleted or obj.is_deleting(binding) or not self.drifts.covers(namespace):
+        if deleted or listed or obj.is_deleting(binding) or not self.drifts.covers(namespace):
             self._departures.consider(namespace)
 
     async def stop(self) -> None:

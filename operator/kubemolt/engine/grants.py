@@ -14,8 +14,8 @@ from kubemolt.cluster.access import Right, has_right
 from kubemolt.cluster.client import STRATEGIC, Cluster, missing_is_fine
 from kubemolt.cluster.errors import UNREACHABLE, ApiError
 
-ATTEMPTS = 100
-POLL_SECONDS = 0.05
+PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 0)
+_LABELS = {names.ACCESS: "true"}
 
 
 def _pin_of(stored: Json) -> str:
@@ -47,27 +47,31 @@ class Grants:
 
     async def _make(self, namespace: str) -> None:
         binding = ROLE_BINDINGS.type_meta | {
-            "metadata": {"name": names.NAME, "namespace": namespace, "labels": {names.ACCESS: "true"}},
+            "metadata": {"name": names.NAME, "namespace": namespace, "labels": _LABELS},
             "roleRef": {"apiGroup": CLUSTER_ROLES.group, "kind": CLUSTER_ROLES.kind, "name": names.NAMESPACE_ROLE},
             "subjects": [{"kind": "ServiceAccount", "name": names.NAME, "namespace": self._home}],
         }
         cause = "another RoleBinding has its name"
         # The policy sees the label, and the authorizer the binding, each a moment late.
-        for _ in range(ATTEMPTS):
+        for pause in PAUSES:
             try:
-                if await self.read(namespace) is None:
+                if (live := await self.read(namespace)) is None:
                     await self._cluster.create(binding)
+                elif live.get("subjects") != binding["subjects"] or names.ACCESS not in obj.labels(live):
+                    await self._cluster.patch(live, {"subjects": binding["subjects"], "metadata": {"labels": _LABELS}})
                 if await has_right(self._cluster, None, Right("list", SECRETS, namespace)):
                     return
             except ApiError as error:
                 if not (error.is_forbidden or error.already_exists):
                     raise
                 cause = str(error)
-            await asyncio.sleep(POLL_SECONDS)
+            await asyncio.sleep(pause)
         raise ApiError(UNREACHABLE, f"the RoleBinding {names.NAME} in namespace {namespace} is not in force: {cause}")
 
     async def read(self, namespace: str) -> Json | None:
-        return await self._cluster.get(ROLE_BINDINGS, namespace, names.NAME)
+        """Somebody else's binding of the same name is left alone."""
+        live = await self._cluster.get(ROLE_BINDINGS, namespace, names.NAME)
+        return live if obj.dig(live, "roleRef", "name") == names.NAMESPACE_ROLE else None
 
     async def _patch(self, namespace: str, metadata: Json) -> None:
         path, headers = ROLE_BINDINGS.path(namespace, names.NAME), {"Content-Type": STRATEGIC}
@@ -77,7 +81,15 @@ class Grants:
 
     async def pin(self, stored: Json) -> None:
         """A namespace that is being deleted would take the binding before the plan has removed its finalizers."""
-        await self._patch(obj.namespace(stored), {"finalizers": [_pin_of(stored)]})
+        try:
+            await self._patch(obj.namespace(stored), {"finalizers": [_pin_of(stored)]})
+        except ApiError:
+            binding = await self.read(obj.namespace(stored))
+            if binding is None:
+                self.forget(obj.namespace(stored))
+            # One that is being deleted takes no finalizer, and is kept for as long as any plan runs.
+            if binding is None or not obj.is_deleting(binding):
+                raise
 
     async def unpin(self, stored: Json) -> None:
         async with missing_is_fine():

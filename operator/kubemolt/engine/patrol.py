@@ -61,7 +61,7 @@ class Patrol:
         self._running: dict[str, tuple[Search, asyncio.Task[None]]] = {}
 
     def covers(self, namespace: str) -> bool:
-        return namespace in self._running
+        return namespace in self._running and not self._running[namespace][1].done()
 
     def notice_namespace(self, namespace: Json, *, deleted: bool) -> None:
         name = obj.name(namespace)

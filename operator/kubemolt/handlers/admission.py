@@ -56,7 +56,12 @@ def register(registry: kopf.OperatorRegistry, supervisor: Supervisor) -> None:
         @kopf.on.mutate(resource.group, resource.version, resource.plural, id=MUTATE, registry=registry)
         async def mutate(**arguments: Any) -> None:
             with _update(arguments) as update:
-                await grants.ensure(obj.namespace(update.live))
+                try:
+                    await grants.ensure(obj.namespace(update.live))
+                except ApiError as error:
+                    # As if kubemolt were down.
+                    update.warnings.append(f"kubemolt cannot act: {error}")
+                    return
                 admitted = await admit(update)
             arguments["patch"].fns.append(lambda body: body.update(admitted))
 

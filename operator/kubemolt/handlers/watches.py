@@ -48,7 +48,7 @@ def register(
 
     @kopf.on.event(ROLE_BINDINGS.group, ROLE_BINDINGS.version, ROLE_BINDINGS.plural, registry=registry)
     async def binding_changed(event: kopf.RawEvent, **_: Any) -> None:
-        engine.notice_binding(dict(event["object"]), deleted=event["type"] == "DELETED")
+        engine.notice_binding(dict(event["object"]), deleted=event["type"] == "DELETED", listed=not event["type"])
 
     # Kopf starts and stops these watches as the CRDs come and go.
     @kopf.on.event(ROLLOUTS.group, ROLLOUTS.version, ROLLOUTS.plural, registry=registry)

@@ -6,7 +6,7 @@ from kubemolt.api.objects import Json
 from kubemolt.api.resources import CRDS, LEASES, MUTATING_WEBHOOKS, ROLE_BINDINGS, VALIDATING_WEBHOOKS
 from kubemolt.deployers import helm
 from kubemolt.runtime.policies import policy_of, safeguards
-from kubemolt.runtime.webhooks import rule
+from kubemolt.runtime.webhooks import NEW_MARKER, rule
 
 
 def _by_operator(home: str) -> str:
@@ -51,15 +51,26 @@ def _access(home: str) -> list[Json]:
 
 
 def _webhooks(home: str) -> list[Json]:
-    plurals = [*(kind.resource.plural for kind in kinds.ALL), LEASES.plural]
+    plurals = [kind.resource.plural for kind in kinds.ALL]
+    is_probe = f"r.resources == ['{LEASES.plural}'] && r.operations == ['CREATE']"
+    is_home = f"c.service.name == '{names.NAME}' && c.service.namespace == '{home}'"
+    is_itself = (
+        f"[w.clientConfig].all(c, has(c.service) ? {is_home} : c.url.matches(r'^https://127\\.0\\.0\\.1:[0-9]+/'))"
+    )
     opted_in = f"e.key == '{names.MODE}' && e.operator == 'In' && e.values.all(v, v in {list(names.MODES)})"
     return policy_of(
         f"{names.NAME}-webhooks",
         [rule(each, "CREATE", "UPDATE") for each in (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)],
         _by_operator(home),
         (
-            f"object.?webhooks.orValue([]).all(w, w.?rules.orValue([]).all(r, r.resources.all(n, n in {plurals})))",
-            "kubemolt's webhooks may see only the kinds that it migrates",
+            f"object.?webhooks.orValue([]).all(w, {is_itself} "
+            f"&& w.?rules.orValue([]).all(r, r.resources.all(n, n in {plurals}) || {is_probe}))",
+            "kubemolt's webhooks may lead only to kubemolt, and see only the kinds that it migrates",
+        ),
+        (
+            f"object.kind != '{VALIDATING_WEBHOOKS.kind}' || object.?webhooks.orValue([]).all(w, "
+            f'w.?matchConditions.orValue([]).exists(c, c.expression == "{NEW_MARKER}"))',
+            "kubemolt may validate only what carries its marker",
         ),
         (
             f"object.kind != '{MUTATING_WEBHOOKS.kind}' || object.?webhooks.orValue([]).all(w, "

@@ -1,5 +1,6 @@
 """Serves the probes and the metrics, over plain HTTP."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,6 +13,9 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.handlers.watches import WATCHED
 from kubemolt.runtime.metrics import Metrics
+
+# Less than the probe's own timeout.
+ANSWER_SECONDS = 5
 
 
 class Health:
@@ -30,8 +34,9 @@ class Health:
         """None while the API server is away, since a restart would not help."""
         paths = [path for path, renewed in self._renewed.items() if time.monotonic() - renewed > self._patience]
         try:
-            return paths if paths and await self._cluster.request("GET", "/version") else []
-        except ApiError:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                return paths if paths and await self._cluster.request("GET", "/version") else []
+        except (ApiError, TimeoutError):
             self._renewed = dict.fromkeys(self._renewed, time.monotonic())
             return []
 

@@ -24,6 +24,7 @@ from kubemolt.runtime.install import NotReady, wait_until
 from kubemolt.runtime.server import WebhookServer
 
 RETRY_SECONDS = 1
+MAX_TRUSTED = 50
 # The mutating one goes first: without the other, a marker would be stored and the selector left as it was.
 REMOVAL_ORDER = (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)
 
@@ -53,8 +54,14 @@ class Registration:
         """The only time that rules are replaced, so that replicas of two versions do not take turns at it."""
         self._trusted = trusted
         await self._publish(rewrites=True, creates=False)
-        await once_trusted()
         await self._complete()
+        await once_trusted()
+        hint = (
+            "--local needs one that runs on this machine" if "url" in self._locate("") else "Check the Service kubemolt"
+        )
+        await wait_until(
+            lambda: self._probe_says(names.MARKER), f"the API server cannot reach kubemolt's webhook. {hint}"
+        )
 
     async def trust(self, pem: bytes) -> None:
         self._trusted = certificates.bundle(self._trusted, pem)
@@ -83,17 +90,15 @@ class Registration:
             if registered:
                 await self._cluster.delete(registered, unchanged=True)
 
-    async def _complete(self) -> None:
+    async def _probe_says(self, words: str) -> bool:
         metadata = {"generateName": "probe-", "namespace": self._home, "annotations": {names.MARKER: "probe"}}
-
-        async def is_called() -> bool:
-            error = await refusal(self._cluster.create(LEASES.type_meta | {"metadata": metadata}, dry_run=True))
-            return error is not None and names.MARKER in str(error)
-
-        hint = (
-            "--local needs one that runs on this machine" if "url" in self._locate("") else "Check the Service kubemolt"
+        return words in str(
+            await refusal(self._cluster.create(LEASES.type_meta | {"metadata": metadata}, dry_run=True))
         )
-        await wait_until(is_called, f"the API server cannot reach kubemolt's webhook. {hint}")
+
+    async def _complete(self) -> None:
+        """A call that fails shows as well as an answer that the validating webhook is in force."""
+        await wait_until(lambda: self._probe_says(webhooks.MIGRATE), "the API server has not loaded kubemolt's webhook")
         await self._publish(rewrites=False, creates=True)
 
     async def _publish(self, *, rewrites: bool, creates: bool) -> bool:
@@ -117,7 +122,10 @@ class Registration:
     ) -> None:
         path = self._server.path(webhook)
         present, beside = (base64.b64decode(_client(each).get("caBundle", "")) for each in (live, other))
-        wanted = certificates.bundle(present, beside, self._trusted)
+        # Every start adds one, also in a crash loop. A replica whose own is dropped puts it back.
+        wanted = certificates.bundle(
+            certificates.bundle(present, beside, newest=MAX_TRUSTED if rewrites else None), self._trusted
+        )
         if rewrites or not live or wanted != certificates.bundle(present):
             manifest = define(self._locate(path) | {"caBundle": base64.b64encode(wanted).decode()})
             await self._cluster.apply(obj.with_metadata(manifest, resourceVersion=live and obj.version(live)))

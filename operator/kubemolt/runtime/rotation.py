@@ -74,11 +74,14 @@ class Rotation:
         self.current.serve_with(server)
 
     async def run(self, registration: Registration) -> None:
-        pause = self._source.seconds
+        pause, following = self._source.seconds, self.current
         while True:
             await asyncio.sleep(pause)
             try:
-                if (following := self._source.read()) != self.current:
+                # One that could not be published is tried again, or each retry would add to the bundle.
+                if following == self.current:
+                    following = self._source.read()
+                if following != self.current:
                     await registration.trust(following.authority)
                     await asyncio.sleep(PROPAGATION_SECONDS)
                     following.serve_with(self._server)
@@ -87,4 +90,5 @@ class Rotation:
                 pause = self._source.seconds
             except (ApiError, OSError, ValueError) as error:
                 log.warning("could not renew the certificate", cause=str(error))
+                following = following if isinstance(error, ApiError) else self.current
                 pause = min(RETRY_SECONDS, self._source.seconds)

@@ -6,6 +6,7 @@ import socket
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import nullcontext
 
 import kopf
 import structlog
@@ -19,6 +20,8 @@ from kubemolt.handlers.admission import FIELD_MANAGER_HEADER, KEY_HEADER, MUTATE
 
 # The API server takes 3 MiB, and a review holds the object twice.
 MAX_REVIEW_BYTES = 16 * 2**20
+LARGE_REVIEW_BYTES = 2**18
+READ_SECONDS = 10
 
 log = structlog.get_logger()
 
@@ -32,6 +35,7 @@ class WebhookServer:
         self.secret = secrets.token_hex(16)
         """API servers send no client certificate. Only those who can read the webhook configuration know this."""
         self.serving = asyncio.Event()
+        self._reading = asyncio.Semaphore(2)
         self.in_flight = 0
         self.is_closing = False
 
@@ -63,7 +67,11 @@ class WebhookServer:
                 raise web.HTTPNotFound
             self.in_flight += 1
             try:
-                response = web.json_response(await self._answer(admit, webhook, await request.json()))
+                # Any pod can send one, so only a few large ones are read at once.
+                is_large = (request.content_length or MAX_REVIEW_BYTES) > LARGE_REVIEW_BYTES
+                async with asyncio.timeout(READ_SECONDS), self._reading if is_large else nullcontext():
+                    review = await request.json()
+                response = web.json_response(await self._answer(admit, webhook, review))
             finally:
                 self.in_flight -= 1
             if self.is_closing:

@@ -1,6 +1,7 @@
 """Takes kubemolt out of a cluster's workloads, so that its manifests can be deleted."""
 
 import asyncio
+import signal
 from datetime import timedelta
 
 import structlog
@@ -27,7 +28,8 @@ async def uninstall(settings: Settings, timeout: timedelta, *, in_cluster: bool)
     async with Cluster.connect(in_cluster=in_cluster) as cluster:
         operator = await cluster.get(DEPLOYMENTS, settings.home, names.NAME)
         try:
-            async with asyncio.timeout(timeout.total_seconds()):
+            async with asyncio.timeout(timeout.total_seconds()) as limit:
+                asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, limit.reschedule, 0)
                 if operator:
                     await cluster.patch(operator, {"spec": {"replicas": 0}})
                     pods = View(cluster, PODS, settings.home, labels=selectors.describe(obj.selector(operator)))
@@ -35,7 +37,7 @@ async def uninstall(settings: Settings, timeout: timedelta, *, in_cluster: bool)
                 await _leave(cluster, settings)
         except BaseException as error:
             if operator:
-                await cluster.patch(operator, {"spec": {"replicas": obj.replicas(operator)}})
+                await cluster.patch(operator, {"spec": {"replicas": obj.replicas(operator) or 1}})
             if not isinstance(error, TimeoutError):
                 raise
             busy = [f"{obj.namespace(p)}/{obj.name(p)}" for p in await cluster.find(PLANS, "") if departures.is_busy(p)]
@@ -49,12 +51,15 @@ async def _leave(cluster: Cluster, settings: Settings) -> None:
             await cluster.delete(registered)
     engine = Engine(cluster, settings)
     try:
-        busy = list(filter(departures.is_busy, await cluster.find(PLANS, "")))
-        held = await cluster.find(SERVICES, "", names.HELD)
+        plans, services = await cluster.find(PLANS, ""), await cluster.find(SERVICES, "", names.HELD)
+        concerned = {*map(obj.namespace, filter(departures.is_busy, plans)), *map(obj.namespace, services)}
+        await together(map(engine.context.grants.ensure, concerned))
+        namespaces = concerned & set(map(obj.namespace, await cluster.find(ROLE_BINDINGS, "", names.ACCESS)))
+        busy = [each for each in plans if departures.is_busy(each) and obj.namespace(each) in namespaces]
+        held = [each for each in services if obj.namespace(each) in namespaces]
         for stored in busy:
             if obj.dig(stored, "status", "startedAt") or obj.dig(stored, "status", "finishedAt"):
                 engine.supervisor.notice(stored)
-        namespaces = set(map(obj.namespace, (*busy, *held)))
         await together(engine.keeper.notice(service, deleted=False) for service in held)
         await together(departures.drain(engine.context, namespace) for namespace in namespaces)
     finally:

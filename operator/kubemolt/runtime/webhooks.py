@@ -6,6 +6,7 @@ from kubemolt.api.objects import Json
 from kubemolt.api.resources import LEASES, MUTATING_WEBHOOKS, SERVICES, VALIDATING_WEBHOOKS, Resource
 from kubemolt.kinds.kind import Kind
 
+MIGRATE = f"migrate.{names.GROUP}"
 TIMEOUT_SECONDS = 30
 MUTATING_TIMEOUT_SECONDS = 10
 
@@ -32,7 +33,7 @@ def rule(resource: Resource, *operations: str, subresource: str = "") -> Json:
 
 
 _MARKER = annotation("object", names.MARKER)
-_NEW_MARKER = f"{_MARKER} != '' && (oldObject == null || {_MARKER} != {annotation('oldObject', names.MARKER)})"
+NEW_MARKER = f"{_MARKER} != '' && (oldObject == null || {_MARKER} != {annotation('oldObject', names.MARKER)})"
 _IGNORED = " || ".join(f"{annotation(which, names.IGNORE)} == 'true'" for which in ("object", "oldObject"))
 _POD_LABELS = "object.spec.?template.?metadata.?labels.orValue({})"
 _OFF_SELECTOR = f"""
@@ -54,12 +55,12 @@ _DROPS_BRIDGE = f"""
 def _workload_condition(kind: Kind) -> str:
     busy = map(has_label, (names.AWAITING, names.PAUSED))
     reasons = " || ".join([kind.trigger, *busy, *([_OFF_SELECTOR, _DROPS_BRIDGE] if kind in kinds.REPLICATED else [])])
-    return f"({_NEW_MARKER}) || (!({BY_KUBEMOLT}) && !({_IGNORED}) && ({reasons}))"
+    return f"({NEW_MARKER}) || (!({BY_KUBEMOLT}) && !({_IGNORED}) && ({reasons}))"
 
 
 def _webhook(name: str, client: Json, rules: list[Json], condition: str) -> Json:
     return {
-        "name": f"{name}.{names.GROUP}",
+        "name": name,
         "admissionReviewVersions": ["v1"],
         "clientConfig": client,
         "rules": rules,
@@ -74,7 +75,7 @@ def mutating(client: Json) -> Json:
     conditions[SERVICES] += f" || !({BY_KUBEMOLT}) && ({held} || (!({_IGNORED}) && {moves}))"
     common = {"failurePolicy": "Ignore", "sideEffects": "None", "timeoutSeconds": MUTATING_TIMEOUT_SECONDS}
     webhooks = [
-        _webhook(resource.plural, client, [rule(resource, "UPDATE")], condition)
+        _webhook(f"{resource.plural}.{names.GROUP}", client, [rule(resource, "UPDATE")], condition)
         | common
         | {"namespaceSelector": OPTED_IN}
         for resource, condition in conditions.items()
@@ -88,5 +89,5 @@ def validating(client: Json) -> Json:
     # The operator tries this on a Lease, the one thing that it may write before any namespace has opted in.
     rules.append(rule(LEASES, "CREATE"))
     settings = {"failurePolicy": "Fail", "sideEffects": "NoneOnDryRun", "timeoutSeconds": TIMEOUT_SECONDS}
-    webhook = _webhook("migrate", client, rules, _NEW_MARKER) | settings
+    webhook = _webhook(MIGRATE, client, rules, NEW_MARKER) | settings
     return VALIDATING_WEBHOOKS.type_meta | {"metadata": {"name": names.NAME}, "webhooks": [webhook]}
