@@ -81,12 +81,9 @@ class Namespace:
 
     def serves_crds(self):
         """`kubectl wait` fails on a CRD that has no conditions yet."""
-
-        def is_served(crd):
-            conditions = obj.dig(crd, "status", "conditions", default=[])
-            return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
-
-        eventually(lambda: all(map(is_served, self.call("find", resources.CRDS, ""))))
+        eventually(
+            lambda: all(obj.has_condition(each, "Established") for each in self.call("find", resources.CRDS, ""))
+        )
 
     def events(self, reason):
         return [each for each in self.find("Event") if each.get("reason") == reason]

@@ -145,8 +145,18 @@ def is_active(pod: Json) -> bool:
 
 
 def is_ready(pod: Json) -> bool:
-    conditions = dig(pod, "status", "conditions", default=[])
-    return is_active(pod) and any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)
+    return is_active(pod) and has_condition(pod, "Ready")
+
+
+def has_condition(obj: Json, *types: str) -> bool:
+    """Whether any of these is true."""
+    return any(c["type"] in types and c["status"] == "True" for c in dig(obj, "status", "conditions", default=[]))
+
+
+def mode(namespace: Json | None) -> str | None:
+    """How a Namespace has opted in, if it has."""
+    value: str | None = dig(namespace, "metadata", "labels", names.MODE)
+    return value if value in names.MODES else None
 
 
 def with_metadata(obj: Json, **fields: Any) -> Json:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import NAMESPACES
@@ -74,14 +73,18 @@ class Context:
 
 
 async def mode_of(cluster: Cluster, namespace: str) -> str | None:
-    live = await cluster.get(NAMESPACES, "", namespace)
-    mode = obj.labels(live).get(names.MODE) if live else None
-    return mode if mode in names.MODES else None
+    return obj.mode(await cluster.get(NAMESPACES, "", namespace))
 
 
 async def is_going(cluster: Cluster, namespace: str) -> bool:
     live = await cluster.get(NAMESPACES, "", namespace)
     return live is None or obj.is_deleting(live)
+
+
+async def cancel(tasks: Iterable[asyncio.Task[None]]) -> None:
+    """Returns once they have ended."""
+    cancelled = [task for task in tasks if task.cancel()]
+    await asyncio.gather(*cancelled, return_exceptions=True)
 
 
 async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:

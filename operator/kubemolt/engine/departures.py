@@ -13,7 +13,7 @@ from kubemolt.api.resources import PLANS, SERVICES
 from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, following, until
 from kubemolt.engine import holding
-from kubemolt.engine.context import Context, is_going, mode_of, together
+from kubemolt.engine.context import Context, cancel, is_going, mode_of, together
 from kubemolt.engine.record import Record
 
 RETRY_SECONDS = 1
@@ -65,10 +65,7 @@ class Departures:
         task.add_done_callback(lambda _: self._tasks.get(namespace) is task and self._tasks.pop(namespace))
 
     async def stop(self) -> None:
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel(self._tasks.values())
 
     async def _attend(self, namespace: str) -> None:
         structlog.contextvars.bind_contextvars(namespace=namespace)

@@ -6,7 +6,7 @@ from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.cluster.client import Cluster
-from kubemolt.engine.context import Context, Settings
+from kubemolt.engine.context import Context, Settings, cancel
 from kubemolt.engine.crd_guard import CrdGuard
 from kubemolt.engine.departures import Departures
 from kubemolt.engine.drift_finder import DriftSearch
@@ -53,9 +53,6 @@ class Engine:
 
     async def stop(self) -> None:
         """Every lease is given up, so another replica goes on at once."""
-        for task in self._tasks:
-            task.cancel()
         parts = (self.supervisor, self.keeper, self.orphans, self.drifts, self._departures)
-        await asyncio.gather(*(each.stop() for each in parts))
-        self._campaign.cancel()
-        await asyncio.gather(self._campaign, *self._tasks, return_exceptions=True)
+        await asyncio.gather(cancel(self._tasks), *(each.stop() for each in parts))
+        await cancel([self._campaign])

@@ -34,7 +34,7 @@ class Grants:
         if namespace in self._confirmed:
             return
         live = await self._cluster.get(NAMESPACES, "", namespace)
-        if live is None or obj.is_deleting(live) or obj.labels(live).get(names.MODE) not in names.MODES:
+        if live is None or obj.is_deleting(live) or not obj.mode(live):
             return
         async with self._making[namespace]:
             if namespace not in self._confirmed:

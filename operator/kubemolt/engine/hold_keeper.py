@@ -13,7 +13,7 @@ from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, following
 from kubemolt.detect import holds
 from kubemolt.engine import holding
-from kubemolt.engine.context import Context, mode_of, together
+from kubemolt.engine.context import Context, cancel, mode_of, together
 
 BATCH_SECONDS = 0.05
 RETRY_SECONDS = 1
@@ -42,9 +42,7 @@ class HoldKeeper:
             self._tasks[namespace] = asyncio.create_task(self._keep(namespace))
 
     async def stop(self) -> None:
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await cancel(self._tasks.values())
 
     async def _keep(self, namespace: str) -> None:
         structlog.contextvars.bind_contextvars(namespace=namespace)

@@ -6,10 +6,10 @@ from collections.abc import Awaitable
 
 import structlog
 
-from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.cluster.errors import ApiError
+from kubemolt.engine.context import cancel
 from kubemolt.engine.supervisor import Supervisor
 
 RETRY_SECONDS = 5
@@ -66,7 +66,7 @@ class Patrol:
     def notice_namespace(self, namespace: Json, *, deleted: bool) -> None:
         name = obj.name(namespace)
         _, task = self._running.get(name, (None, None))
-        if deleted or obj.is_deleting(namespace) or obj.labels(namespace).get(names.MODE) not in names.MODES:
+        if deleted or obj.is_deleting(namespace) or not obj.mode(namespace):
             if task:
                 task.cancel()
                 del self._running[name]
@@ -81,7 +81,4 @@ class Patrol:
             self._running[namespace][0].look_again()
 
     async def stop(self) -> None:
-        tasks = [task for _, task in self._running.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel(task for _, task in self._running.values())

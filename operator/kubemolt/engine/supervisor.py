@@ -15,7 +15,7 @@ from kubemolt.cluster import lease
 from kubemolt.cluster.errors import ApiError
 from kubemolt.engine import strategies
 from kubemolt.engine.approval import blocking
-from kubemolt.engine.context import Context, is_going, mode_of
+from kubemolt.engine.context import Context, cancel, is_going, mode_of
 from kubemolt.engine.record import Record
 from kubemolt.engine.run import Execution
 from kubemolt.engine.runner import Interruptions, Runner
@@ -115,10 +115,7 @@ class Supervisor:
         return any(status.has_yet_to(StepName.REPLACE, StepName.AWAIT_UPDATE) for status in running)
 
     async def stop(self) -> None:
-        tasks = [job.task for job in self._jobs.values() if job.task]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel(job.task for job in self._jobs.values() if job.task)
 
     def _start(self, stored: Json) -> _Job:
         job = self._jobs[obj.uid(stored)] = _Job()

@@ -9,13 +9,8 @@ _GENERATED = tuple(
 )
 
 
-def _has(job: Json, *conditions: str) -> bool:
-    listed = obj.dig(job, "status", "conditions", default=[])
-    return any(each["type"] in conditions and each["status"] == "True" for each in listed)
-
-
 def _has_finished(job: Json) -> bool:
-    return _has(job, "Complete", "Failed")
+    return obj.has_condition(job, "Complete", "Failed")
 
 
 def _generated(job: Json) -> Labels:
@@ -92,4 +87,4 @@ class Job(Kind):
         return memory
 
     def is_healthy(self, workload: Json) -> bool:
-        return _has(workload, "Complete")
+        return obj.has_condition(workload, "Complete")

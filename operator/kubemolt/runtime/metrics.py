@@ -39,7 +39,7 @@ def _samples(stored: Json) -> Samples:
         return {("held_services", namespace): 1}
     status = plan.status_of(stored)
     found: Samples = {("plans", namespace, status.phase or "New"): 1}
-    if status.phase == Phase.RUNNING and any(each.type == "Stalled" for each in status.conditions):
+    if status.phase == Phase.RUNNING and obj.has_condition(stored, "Stalled"):
         found["plans_stalled", namespace] = 1
     if status.orphan and status.phase not in plan.FINISHED:
         cpu, memory = (float(quantities.parse(each) or 0) for each in (status.orphan.cpu, status.orphan.memory))

@@ -32,15 +32,10 @@ async def expand_claims(run: Run) -> None:
     await together(expand(*each) for each in _expansions(run, await run.cluster.find(CLAIMS, run.namespace)))
 
 
-def _condition(claim: Json, *types: str) -> Json | None:
-    listed = obj.dig(claim, "status", "conditions", default=[])
-    return next((each for each in listed if each["type"] in types and each["status"] == "True"), None)
-
-
 def _has_grown(claim: Json, size: str) -> bool:
     """A file system grows when a pod next mounts it, which may be never."""
     capacity = quantities.parse(obj.dig(claim, "status", "capacity", "storage")) or 0
-    return capacity >= (quantities.parse(size) or 0) or bool(_condition(claim, "FileSystemResizePending"))
+    return capacity >= (quantities.parse(size) or 0) or obj.has_condition(claim, "FileSystemResizePending")
 
 
 async def await_claims(run: Run) -> None:
@@ -53,7 +48,7 @@ async def await_claims(run: Run) -> None:
             behind = [claim for claim, size in growing if not _has_grown(claim, size)]
             if not behind or any(map(obj.is_deleting, itself.items)):
                 break
-            failing = [claim for claim in behind if _condition(claim, *_FAILURES)]
+            failing = [claim for claim in behind if obj.has_condition(claim, *_FAILURES)]
             command = f"kubectl -n {run.namespace} describe pvc {obj.name((failing or behind)[0])}"
             progress = f"{len(growing) - len(behind)} of {len(growing)} volumes have grown"
             if time.monotonic() < patience and not failing:
@@ -65,5 +60,5 @@ async def await_claims(run: Run) -> None:
     run.record.status.notes += [
         f"the file system of {obj.title(claim)} grows on its node, at the latest when a pod next mounts it"
         for claim, _ in growing
-        if _condition(claim, "FileSystemResizePending")
+        if obj.has_condition(claim, "FileSystemResizePending")
     ][:MAX_CLAIMS_NAMED]
