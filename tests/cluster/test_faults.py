@@ -23,7 +23,10 @@ from kubemolt.api import objects as obj
 from kubemolt.api import plan, resources
 
 EXHAUSTIVE = os.environ.get("KUBEMOLT_FAULTS") == "all"
-BATCH = 8 if EXHAUSTIVE else len(SCENARIOS)
+# The sample leaves out those that differ little from another.
+TWINS = () if EXHAUSTIVE else ("replace-pods", "restore", "stateful-set-undo", "job-by-plan", "stuck-release")
+CHOSEN = [name for name in SCENARIOS if name not in TWINS]
+BATCH = 8 if EXHAUSTIVE else len(CHOSEN)
 # The default hold, since a batch leaves seconds between a Service and its Deployment. A whole batch retires at once.
 ROOMY = ("--service-hold=30s", f"--max-retiring={BATCH}")
 pytestmark = pytest.mark.timeout(3600 if EXHAUSTIVE else 240)
@@ -129,12 +132,12 @@ def over(*names):
     return pytest.mark.parametrize("names", [names], ids=["sample"])
 
 
-@over(*SCENARIOS)
+@over(*CHOSEN)
 def test_killed_after_a_write(inject):
     inject([KILL])
 
 
-@over(*SCENARIOS)
+@over(*CHOSEN)
 def test_a_write_fails(inject):
     inject([409, 429, 500, LOST])
 

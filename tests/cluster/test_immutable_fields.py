@@ -89,6 +89,9 @@ UNTRIED = {
     },
 }
 
+# The docs name these.
+NOT_MIGRATED = {("StatefulSet", "revisionHistoryLimit", 30)}
+
 
 def fields_served(ns, resource):
     schemas = ns.call("request", "GET", f"/openapi/v3{resource.path().rpartition('/')[0]}")["components"]["schemas"]
@@ -100,16 +103,17 @@ def fields_served(ns, resource):
 def test_every_field_of_a_kind_that_is_migrated(plain, name):
     manifest, samples = SAMPLES[name]
     plain.apply(manifest)
+    minor = int(plain.call("request", "GET", "/version")["minor"])
     assert fields_served(plain, resources.of_kind(name)) - UNTRIED.get(name, set()) - samples.keys() == set()
     for field, value in samples.items():
         live = obj.with_metadata(plain.get(name), resourceVersion=None)
         wanted = obj.with_spec(live, **value if isinstance(value, dict) and field in value else {field: value})
         # What is valid as a new object can only be refused for being a change.
-        plain.call(
-            "create",
-            obj.with_metadata(obj.as_manifest(obj.with_spec(wanted, **_unallocated(wanted))), name="probe"),
-            dry_run=True,
-        )
+        probe = obj.with_metadata(obj.as_manifest(obj.with_spec(wanted, **_unallocated(wanted))), name="probe")
+        is_served = field in plain.call("create", probe, dry_run=True)["spec"]
+        if not is_served or (name, field, minor) in NOT_MIGRATED:
+            assert minor < 34, field
+            continue
         try:
             is_refused = not plain.call("try_update", wanted)
         except ApiError as error:

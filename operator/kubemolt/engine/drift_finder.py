@@ -129,12 +129,8 @@ class DriftSearch(Search):
         plans, compared = await self._cluster.find(PLANS, self._namespace), kinds.ALL if histories else kinds.WORKLOADS
         lists = await together(self._cluster.find(kind.resource, self._namespace) for kind in compared)
         workloads = [each for items in lists for each in items]
-        standing = dict(
-            filter(
-                None,
-                await together(self._apart(each, self._compare(each, mode, histories, plans)) for each in workloads),
-            )
-        )
+        found = await together(self._apart(each, self._compare(each, mode, histories, plans)) for each in workloads)
+        standing = dict(filter(None, found))
         for stored in plans:
             name, is_ours = obj.name(stored), plan.origin_of(stored) in _ORIGINS
             if is_ours and plan.phase_of(stored) in plan.WAITING and standing.get(name) != self._reviewed.get(name, ""):

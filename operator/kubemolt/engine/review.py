@@ -7,6 +7,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api import plan
 from kubemolt.api.plan import Phase
 from kubemolt.api.snapshot import Snapshot
+from kubemolt.api.values import are_same
 from kubemolt.deployers import olm
 from kubemolt.detect.change import revision_of
 from kubemolt.engine.approval import APPROVE_AGAIN, Blocked, require_covered, require_startable, require_target
@@ -48,7 +49,8 @@ async def review(context: Context, record: Record) -> None:
         or kind.changes(live, obj.with_spec(live, **fields | ({"selector": selector} if selector else {})))
     ):
         if not all(
-            as_declared(live)["spec"].get(key) == fields[key] for key in fields.keys() - set(kind.immutable_fields)
+            are_same(as_declared(live)["spec"].get(key), fields[key])
+            for key in fields.keys() - set(kind.immutable_fields)
         ):
             raise Blocked("NothingImmutable", f"The plan changes no immutable field: update {obj.title(live)} itself")
         message = f"{obj.title(live)} has these fields already"
