@@ -12,9 +12,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import guards, invariants
+from harness import guards, invariants, storage
 from harness.argo import rollouts
-from harness.manifests import BLUE_GREEN, NEW, OLD, deployment, migration_plan, rollout, rollout_plan, service
+from harness.manifests import (
+    BLUE_GREEN,
+    NEW,
+    OLD,
+    claim_template,
+    daemon_set,
+    deployment,
+    migration_plan,
+    plan_for,
+    rollout,
+    rollout_plan,
+    service,
+    stateful_set,
+)
 from harness.operator import OPTIONS
 from harness.proxy import KILL, LOST, Proxy, Trap
 from harness.scenarios import REPLICAS, SCENARIOS
@@ -192,7 +205,7 @@ def test_a_race(inject):
 
 
 def frees_the_name(method, path, body):
-    return path.endswith(("/deployments/web", "/rollouts/web")) and b'"finalizers": null' in body
+    return path.endswith(("/deployments/web", "/rollouts/web", "sets/web")) and b'"finalizers": null' in body
 
 
 @pytest.mark.parametrize("labels", [OLD, NEW], ids=["old-manifest", "new-manifest"])
@@ -210,6 +223,29 @@ def test_a_deployer_creates_the_workload_while_its_name_is_free(ns, rig, labels)
     assert trap.sprung.is_set()
     assert obj.selector(ns.get("Service")) == obj.pod_labels(ns.get("Deployment")) == NEW
     assert obj.finalizers(ns.get("Deployment")) == ["example.com/backup"]
+    assert trace.fewest_endpoints() == 3
+    ns.assert_tidy()
+
+
+@pytest.mark.parametrize(("kind", "labels"), [("StatefulSet", OLD), ("StatefulSet", NEW), ("DaemonSet", OLD)])
+def test_nor_does_that_cost_a_claim_or_double_a_pod(ns, rig, kind, labels):
+    def manifest(labels, replicas):
+        claims = {"volumeClaimTemplates": [claim_template(ns.name)]} | storage.DELETE_CLAIMS
+        return daemon_set(labels) if kind == "DaemonSet" else stateful_set(labels, replicas=replicas, **claims)
+
+    def create_without_a_count():
+        ns.apply(manifest(labels, None))
+        time.sleep(1)  # Long enough for its controller to scale down, or to start pods of its own.
+
+    storage.provide(ns)
+    trace, claims = ns.deploy(service(OLD), manifest(OLD, 3)), storage.claims(ns)
+    trap = rig.proxy.traps[ns.name] = Trap(frees_the_name, create_without_a_count)
+    ns.apply(plan_for(manifest(OLD, 3), selector={"matchLabels": NEW}, approved=True))
+    ns.finished()
+    ns.rolled_out()
+    assert trap.sprung.is_set() and obj.pod_labels(ns.get(kind)) == NEW
+    assert storage.claims(ns) == claims
+    trace.assert_pods_kept()
     assert trace.fewest_endpoints() == 3
     ns.assert_tidy()
 

@@ -4,7 +4,6 @@ The operator makes it itself, so that a label is all it takes to opt in. A polic
 """
 
 import asyncio
-from collections import defaultdict
 
 from kubemolt.api import names
 from kubemolt.api import objects as obj
@@ -27,7 +26,7 @@ class Grants:
         self._cluster = cluster
         self._home = home
         self._confirmed: set[str] = set()
-        self._making: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._making: dict[str, asyncio.Task[str | None]] = {}
 
     async def ensure(self, namespace: str) -> None:
         """Wait until the rights are in force, if the namespace has opted in."""
@@ -36,22 +35,27 @@ class Grants:
         live = await self._cluster.get(NAMESPACES, "", namespace)
         if live is None or obj.is_deleting(live) or not obj.mode(live):
             return
-        async with self._making[namespace]:
-            if namespace not in self._confirmed:
-                await self._make(namespace)
-                self._confirmed.add(namespace)
+        # Those who ask at once share one attempt, so that admission never queues behind several.
+        if namespace not in self._making:
+            self._making[namespace] = asyncio.create_task(self._make(namespace))
+            self._making[namespace].add_done_callback(lambda _: self._making.pop(namespace))
+        if cause := await asyncio.shield(self._making[namespace]):
+            raise ApiError(
+                UNREACHABLE, f"the RoleBinding {names.NAME} in namespace {namespace} is not in force: {cause}"
+            )
+        self._confirmed.add(namespace)
 
     def forget(self, namespace: str) -> None:
         self._confirmed.discard(namespace)
-        self._making.pop(namespace, None)
 
-    async def _make(self, namespace: str) -> None:
+    async def _make(self, namespace: str) -> str | None:
+        """Returns why it failed."""
         binding = ROLE_BINDINGS.type_meta | {
             "metadata": {"name": names.NAME, "namespace": namespace, "labels": _LABELS},
             "roleRef": {"apiGroup": CLUSTER_ROLES.group, "kind": CLUSTER_ROLES.kind, "name": names.NAMESPACE_ROLE},
             "subjects": [{"kind": "ServiceAccount", "name": names.NAME, "namespace": self._home}],
         }
-        cause = "another RoleBinding has its name"
+        cause = f"the ClusterRole {names.NAMESPACE_ROLE} is missing"
         # The policy sees the label, and the authorizer the binding, each a moment late.
         for pause in PAUSES:
             try:
@@ -60,13 +64,11 @@ class Grants:
                 elif live.get("subjects") != binding["subjects"] or names.ACCESS not in obj.labels(live):
                     await self._cluster.patch(live, {"subjects": binding["subjects"], "metadata": {"labels": _LABELS}})
                 if await has_right(self._cluster, None, Right("list", SECRETS, namespace)):
-                    return
+                    return None
             except ApiError as error:
-                if not (error.is_forbidden or error.already_exists):
-                    raise
                 cause = str(error)
             await asyncio.sleep(pause)
-        raise ApiError(UNREACHABLE, f"the RoleBinding {names.NAME} in namespace {namespace} is not in force: {cause}")
+        return cause
 
     async def read(self, namespace: str) -> Json | None:
         """Somebody else's binding of the same name is left alone."""

@@ -4,8 +4,6 @@ Each carries a label for as long as it has no owner, and a policy refuses to giv
 the replacement's controller stays idle, and no claim points at a workload that is about to go.
 """
 
-from itertools import filterfalse
-
 from kubemolt import kinds
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
@@ -121,33 +119,42 @@ class Direct(Custody):
         return {"history": list(history.values()), "pods": list(map(obj.uid, own)) if is_first else run.snapshot.pods}
 
     async def unreserve(self, run: Run) -> None:
-        await self._give(run, None)
+        if decoy := await self._give(run, None):
+            await run.cluster.delete(decoy)
 
     async def await_labels(self, run: Run) -> None:
         for pod in list(filter(obj.is_active, await reserved(run.cluster, PODS, run.snapshot.target)))[:1]:
             await evidence.until_seen(run, pod)
 
     async def attach(self, run: Run, live: Json) -> None:
+        cluster = run.cluster
         if isinstance(run.migration, Readoption):
             # Its controller must not wake up to an older count or status than the one that was restored.
-            await disclaim(run.cluster, await evidence.until_seen(run, live), [])
-        await self._give(run, live)
+            live = await disclaim(cluster, await evidence.until_seen(run, live), [])
+        if decoy := await self._give(run, live):
+            unlabelled = dict.fromkeys(obj.without(obj.labels(decoy), names.RESERVED))
+            await evidence.until_seen(run, await cluster.patch(decoy, {"metadata": {"labels": unlabelled}}))
+            # It has been backing off, and watches no revision. The end of the swap wakes it, unless a deployer made it.
+            if names.SWAPPING not in obj.labels(live):
+                await disclaim(cluster, await evidence.until_seen(run, live), [])
+            await cluster.delete(decoy)
 
-    async def _give(self, run: Run, owner: Json | None) -> None:
+    async def _give(self, run: Run, owner: Json | None) -> Json | None:
+        """Returns the decoy."""
         cluster, target = run.cluster, run.snapshot.target
         await _release_claims(run)
 
         async def give(child: Json) -> None:
-            if obj.name(child) == decoy_name(target):
-                await cluster.delete(child)
-                return
             references = [*evidence.without_probes(child), *([obj.controller_reference(owner)] if owner else [])]
             await pods.patch_metadata(cluster, child, {"labels": _UNRESERVED, "ownerReferences": references})
 
-        revisions, own = await together(reserved(cluster, each, target) for each in (CONTROLLER_REVISIONS, PODS))
-        # A terminating pod does not keep the controller idle. The others come last, since their events wake it.
-        for children in (filter(obj.is_deleting, own), revisions, filterfalse(obj.is_deleting, own)):
+        own, found = await together(reserved(cluster, each, target) for each in (PODS, CONTROLLER_REVISIONS))
+        revisions = {obj.name(each): each for each in found}
+        decoy = revisions.pop(decoy_name(target), None)
+        # The revisions come last. Until then the controller stops at them, and does not try each pod at 20 a second.
+        for children in (own, revisions.values()):
             await together(map(give, children))
+        return decoy
 
 
 async def _try_deleting(cluster: Cluster, recorded: Json) -> None:
