@@ -46,7 +46,10 @@ def test_the_upgrade_passes_with_the_crd_whole_and_it_can_still_be_deleted(plain
     uid, labels = widgets.create_one(), NEW if mode == names.AUTO else OLD
     plain.opt_in(mode)
     eventually(widgets.is_guarded)
-    plain.release(major, service(labels), deployment(labels, replicas=1), crds=[widgets.crd()])
+    hooks, crds = (
+        ([], [widgets.crd()]) if mode == names.AUTO else ([widgets.crd(**{"helm.sh/hook": "pre-install"})], [])
+    )
+    plain.release(major, service(labels), deployment(labels, replicas=1), *hooks, crds=crds)
     assert widgets.uid() == uid
     report = plain.reports("CRDKept")
     assert widgets.name in report and not plain.events("CRDOutdated")

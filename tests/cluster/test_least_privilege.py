@@ -34,7 +34,7 @@ def test_the_label_alone_gives_and_takes_its_rights(plain, itself):
     eventually(lambda: plain.apply(deployment(NEW), ok=None).returncode == 0)
     assert may_act(plain, itself)
     plain.finished()
-    plain.kubectl("delete", "rolebinding", names.NAME)
+    plain.kubectl("delete", "rolebinding", names.NAME, "--wait=false")
     eventually(lambda: plain.get("RoleBinding", names.NAME))
     plain.opt_out()
     eventually(lambda: may_act(plain, itself) is False)

@@ -81,7 +81,7 @@ def test_on_delete_is_honoured_and_a_pod_that_was_out_of_date_stays_so(ns, workl
     ns.deploy(service(OLD), manual(OLD, "web:1"))
     ns.apply(manual(OLD, "web:2"))
     eventually(lambda: len(ns.find("ControllerRevision")) == 2)
-    ns.kubectl("delete", "pod", obj.name(ns.pods()[0]))
+    ns.kubectl("delete", "pod", obj.name(ns.pods()[0]), "--wait=false")
     eventually(lambda: updated() == 1 and ns.endpoints() == 3)
     trace = ns.watch()
     ns.apply(service(NEW), manual(NEW, "web:2"))

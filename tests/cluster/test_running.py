@@ -104,7 +104,7 @@ def test_a_mounted_certificate_is_served_and_followed(ns, operator, tmp_path):
 
 def test_webhooks_that_are_deleted_come_back(ns):
     ns.deploy(deployment(OLD, replicas=0))
-    ns.kubectl("delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", names.NAME)
+    ns.kubectl("delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", names.NAME, "--wait=false")
     eventually(lambda: all(registered(ns)) and is_healed(ns))
 
 

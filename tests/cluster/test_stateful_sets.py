@@ -61,7 +61,7 @@ def test_a_partition_is_honoured_and_a_pod_below_it_comes_back_as_it_was(ns):
     ns.apply(service(NEW), stateful_set(NEW, image="web:2", serviceName="peers", **canary))
     [plan] = ns.finished()
     assert plan["status"]["restarting"] == [obj.name(pod) for pod in trace.added_pods().values()] == ["web-2"]
-    ns.kubectl("delete", "pod", "web-0")
+    ns.kubectl("delete", "pod", "web-0", "--wait=false")
     eventually(lambda: subdomains(ns) == ["peers", "web", "peers"] and ns.endpoints() == 3)
     assert ns.images() == ["web:1", "web:1", "web:2"]
     ns.assert_tidy()

@@ -112,13 +112,15 @@ class _Operator:
         await self._wind_down()
 
     async def _register(self) -> None:
-        async def once_trusted() -> None:
-            await asyncio.sleep(0 if self._serving.local else rotation.PROPAGATION_SECONDS)
-            self._health.is_ready = True
+        await self._registration.register(self._rotation.current.authority)
+        # Keeping begins at once: a replica that started at the same moment may have overwritten this one's entries.
+        await asyncio.gather(self._registration.keep(), self._rotation.run(self._registration), self._become_ready())
 
-        await self._registration.register(self._rotation.current.authority, once_trusted)
+    async def _become_ready(self) -> None:
+        await asyncio.sleep(0 if self._serving.local else rotation.PROPAGATION_SECONDS)
+        self._health.is_ready = True
+        await self._registration.until_reached()
         log.info("ready")
-        await asyncio.gather(self._registration.keep(), self._rotation.run(self._registration))
 
     async def _wind_down(self) -> None:
         """Swaps are finished here. Another replica takes over whatever only waits."""

@@ -5,7 +5,7 @@ They hold the secret of the path, and a CA bundle to which each replica adds its
 
 import asyncio
 import base64
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 import structlog
 
@@ -50,18 +50,16 @@ class Registration:
         self._trusted = b""
         self._writing = asyncio.Lock()
 
-    async def register(self, trusted: bytes, once_trusted: Callable[[], Awaitable[None]]) -> None:
+    async def register(self, trusted: bytes) -> None:
         """The only time that rules are replaced, so that replicas of two versions do not take turns at it."""
         self._trusted = trusted
         await self._publish(rewrites=True, creates=False)
         await self._complete()
-        await once_trusted()
-        hint = (
-            "--local needs one that runs on this machine" if "url" in self._locate("") else "Check the Service kubemolt"
-        )
-        await wait_until(
-            lambda: self._probe_says(names.MARKER), f"the API server cannot reach kubemolt's webhook. {hint}"
-        )
+
+    async def until_reached(self) -> None:
+        hint = "--local needs one on this machine" if "url" in self._locate("") else "Check the Service kubemolt"
+        failure = f"the API server cannot reach kubemolt's webhook. {hint}"
+        await wait_until(lambda: self._probe_says(names.MARKER), failure)
 
     async def trust(self, pem: bytes) -> None:
         self._trusted = certificates.bundle(self._trusted, pem)
