@@ -194,10 +194,10 @@ class Cluster:
         path = resources.of_kind(manifest["kind"]).path(obj.namespace(manifest))
         return await self.request("POST", path, _WRITE | _dry(dry_run), manifest)
 
-    async def apply(self, manifest: Json, *, dry_run: bool = False) -> Json:
+    async def apply(self, manifest: Json) -> Json:
         headers = {"Content-Type": "application/apply-patch+yaml"}
         return await self.request(
-            "PATCH", path_of(manifest), _WRITE | _dry(dry_run) | {"force": "true"}, manifest, headers
+            "PATCH", path_of(manifest), _WRITE | {"force": "true"}, manifest, headers
         )
 
     async def update(self, target: Json, *, dry_run: bool = False) -> Json:
