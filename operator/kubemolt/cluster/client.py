@@ -196,9 +196,7 @@ class Cluster:
 
     async def apply(self, manifest: Json) -> Json:
         headers = {"Content-Type": "application/apply-patch+yaml"}
-        return await self.request(
-            "PATCH", path_of(manifest), _WRITE | {"force": "true"}, manifest, headers
-        )
+        return await self.request("PATCH", path_of(manifest), _WRITE | {"force": "true"}, manifest, headers)
 
     async def update(self, target: Json, *, dry_run: bool = False) -> Json:
         query = _WRITE | _dry(dry_run) | {"fieldValidation": "Strict"}
