@@ -4,10 +4,13 @@ WORKERS ?= 2
 VERSIONS ?= 1.30.3 1.34.3
 BIN := .venv/bin
 
-.PHONY: demo test test-pods test-versions test-faults lint manifests
+.PHONY: demo picture bench test test-pods test-versions test-faults lint manifests
 
 demo: .venv/installed
 	@$(BIN)/kubemolt demo
+
+picture: .venv/installed
+	COLUMNS=112 $(BIN)/kubemolt demo --picture docs/demo.svg
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
@@ -23,6 +26,9 @@ test-versions:
 
 test-faults: .venv/installed
 	KUBEMOLT_FAULTS=all $(BIN)/pytest tests/cluster/test_faults.py $(ARGS)
+
+bench: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m bench $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -178,6 +178,7 @@ def test_a_release_that_is_stuck_on_them_is_told_the_safe_way_out(plain):
     assert plain.plans() == [] and "aHVudGVyMg" not in json.dumps(reports)
     [about_claim] = [each for each in reports if "spec.storageClassName of PersistentVolumeClaim data" in each]
     assert "Do not delete it" in about_claim
-    for report in set(reports) - {about_claim}:
-        plain.run_suggested(report)
+    plain.release(3, *wanted[:-1], pairs[-1][0], ok=False)
+    later = eventually(lambda: [each for each in plain.events("UpgradeStuck") if "--revision 3" in each["message"]])
+    plain.run_suggested(later[0]["message"], options="--yes")
     plain.release(3, *wanted[:-1], pairs[-1][0])

@@ -6,7 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness.trace import Trace
@@ -16,6 +16,7 @@ from kubemolt.api import names, plan, resources
 from kubemolt.api import objects as obj
 from kubemolt.cluster.client import missing_is_fine
 
+KUBEMOLT = Path(sys.executable).with_name("kubemolt")
 REPLICAS = ("replicas", "updatedReplicas", "availableReplicas")
 COUNTS = {"DaemonSet": ("currentNumberScheduled", "updatedNumberScheduled", "numberAvailable")}
 APPLIED = ("Deployment", "Rollout", "StatefulSet", "DaemonSet", "Job", "Service", "PersistentVolumeClaim")
@@ -59,6 +60,25 @@ class Namespace:
     def patch(self, kind, name, changes, *flags, ok=True):
         return self.kubectl("patch", kind, name, "--type=merge", "-p", json.dumps(changes), *flags, ok=ok)
 
+    def molt(self, *arguments, objects=(), stdin=None, code=0):
+        """Run the command line, and return all that it printed."""
+        files = ("-f", "-") if objects else ()
+        result = self.run(KUBEMOLT, *arguments, "-n", self.name, *files, stdin=stdin or as_documents(objects), ok=None)
+        assert result.returncode == code and "Traceback" not in result.stderr, result.stdout + result.stderr
+        return result.stdout if "-ojson" in arguments and code != 2 else result.stdout + result.stderr
+
+    @contextmanager
+    def molting(self, *arguments, objects=()):
+        """The command line in the background."""
+        file = self.sandbox.folder / f"{self.name}.json"
+        file.write_text(as_documents(objects))
+        command = [KUBEMOLT, *arguments, "-n", self.name, *(("-f", file) if objects else ())]
+        with subprocess.Popen(command, env=self.sandbox.environment, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
     def helm(self, major, *arguments, ok=True):
         return self.run(getattr(self.sandbox.binaries, f"helm{major}"), "-n", self.name, *arguments, ok=ok)
 
@@ -72,12 +92,12 @@ class Namespace:
         (chart / "Chart.yaml").write_text("apiVersion: v2\nname: shop\nversion: 1.0.0\n")
         return self.helm(major, "upgrade", "--install", name, chart, *flags, ok=ok)
 
-    def run_suggested(self, message, *, helm=3):
+    def run_suggested(self, message, *, helm=3, options=""):
         """Run the command that a message ends with, as a user would paste it."""
         programs = (getattr(self.sandbox.binaries, f"helm{helm}"), self.sandbox.binaries.kubectl, Path(sys.executable))
         path = os.pathsep.join(str(each.parent) for each in programs)
         command = re.split(r": (?=kubectl |helm |kubemolt )", message)[-1]
-        return self.run("bash", "-o", "pipefail", "-c", f"PATH={shlex.quote(path)}:$PATH; {command}")
+        return self.run("bash", "-o", "pipefail", "-c", f"PATH={shlex.quote(path)}:$PATH; {command} {options}")
 
     def serves_crds(self):
         """`kubectl wait` fails on a CRD that has no conditions yet."""

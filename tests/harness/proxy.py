@@ -13,7 +13,7 @@ from aiohttp import web
 from kubemolt.sandbox.control_plane import free_ports
 
 KILL, LOST = "kill", "lost"
-REASONS = {409: "Conflict", 429: "TooManyRequests", 500: "InternalError"}
+REASONS = {403: "Forbidden", 409: "Conflict", 429: "TooManyRequests", 500: "InternalError"}
 _NAMESPACE = re.compile(r"/namespaces/([^/]+)/")
 
 

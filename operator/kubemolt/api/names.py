@@ -4,6 +4,8 @@ GROUP = "kubemolt.dev"
 VERSION = "v1alpha1"
 NAME = "kubemolt"
 FIELD_MANAGER = NAME
+# For what a person asks for through the command line, such as an approval.
+COMMAND_MANAGER = "kubectl-molt"
 
 # Set by users.
 MODE = f"{GROUP}/mode"
@@ -20,6 +22,8 @@ ORPHANS = "orphans"
 HELM = "helm"
 OLM = "olm"
 LEFTOVERS = "leftovers"
+# On plans that the command line runs itself. A plan that follows another has the same value.
+ATTENDED = f"{GROUP}/attended"
 
 RESERVATION_POLICY = f"{NAME}-reservations"
 

@@ -195,6 +195,14 @@ def merged(target: Json, patch: Json) -> Json:
     return target | patch | both
 
 
+def difference(old: Json, new: Json) -> Json:
+    """The merge patch that turns one object into another."""
+    return {
+        key: difference(old[key], value) if isinstance(value, dict) and isinstance(old.get(key), dict) else value
+        for key, value in replacing(old, new).items()
+    }
+
+
 def patched(target: Json, patch: Json) -> Json:
     """What the API server makes of a merge patch."""
     result = dict(target)

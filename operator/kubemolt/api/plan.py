@@ -243,6 +243,24 @@ def phase_of(plan: Json) -> str | None:
     return phase
 
 
+def wants_undoing(stored: Json) -> bool:
+    """Whether a plan that has succeeded has a request to undo it that has not been answered."""
+    conditions = obj.dig(stored, "status", "conditions", default=[])
+    is_new = obj.dig(stored, "status", "observedGeneration") != stored["metadata"]["generation"]
+    is_open = is_new or not any(each["reason"] == "UndoRefused" for each in conditions)
+    has_succeeded = obj.dig(stored, "status", "phase") == Phase.SUCCEEDED and not obj.is_deleting(stored)
+    return has_succeeded and bool(stored["spec"].get("undo")) and is_open
+
+
+def is_over(plan: Json) -> bool:
+    """Whether nothing is left to do for it, clearing up included."""
+    return phase_of(plan) in FINISHED and names.FINALIZER not in obj.finalizers(plan) and not wants_undoing(plan)
+
+
+def has_done_as_asked(plan: Json) -> bool:
+    return phase_of(plan) == (Phase.ROLLED_BACK if plan["spec"].get("undo") else Phase.SUCCEEDED)
+
+
 def retires(plan: Json) -> bool:
     return bool(plan["spec"].get("strategy") == "Retire")
 

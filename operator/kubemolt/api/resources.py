@@ -16,7 +16,8 @@ class Resource:
     """Another project's custom resource, which a cluster may not have."""
 
     def __post_init__(self) -> None:
-        _BY_KIND[self.kind] = self
+        # One that is discovered later, such as Knative's Service, does not take a known kind's place.
+        _BY_KIND.setdefault(self.kind, self)
 
     @property
     def api_version(self) -> str:
@@ -26,10 +27,18 @@ class Resource:
     def type_meta(self) -> dict[str, str]:
         return {"apiVersion": self.api_version, "kind": self.kind}
 
+    @property
+    def root(self) -> str:
+        """Where its group and version are described."""
+        return f"{'/apis' if self.group else '/api'}/{self.api_version}"
+
+    def describes(self, manifest: dict[str, object]) -> bool:
+        return (manifest["apiVersion"], manifest["kind"]) == (self.api_version, self.kind)
+
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         scope = ["namespaces", namespace] if namespace else []
         parts = (quote(part, safe="") for part in (*scope, self.plural, name, subresource) if part)
-        return "/".join(["/apis" if self.group else "/api", self.api_version, *parts])
+        return "/".join([self.root, *parts])
 
 
 _BY_KIND: dict[str, Resource] = {}
@@ -65,6 +74,8 @@ ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "SubjectAccessReview", "
 OWN_ACCESS_REVIEWS = Resource("authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews")
 CLUSTER_ROLES = Resource("rbac.authorization.k8s.io", "v1", "ClusterRole", "clusterroles")
 ROLE_BINDINGS = Resource("rbac.authorization.k8s.io", "v1", "RoleBinding", "rolebindings")
+CLUSTER_ROLE_BINDINGS = Resource("rbac.authorization.k8s.io", "v1", "ClusterRoleBinding", "clusterrolebindings")
+STORAGE_CLASSES = Resource("storage.k8s.io", "v1", "StorageClass", "storageclasses")
 CRDS = Resource("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions")
 PLANS = Resource(names.GROUP, names.VERSION, "MigrationPlan", "migrationplans")
 ROLLOUTS = Resource("argoproj.io", "v1alpha1", "Rollout", "rollouts", is_optional=True)

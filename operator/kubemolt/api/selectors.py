@@ -10,6 +10,10 @@ _NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 KEY_PATTERN = rf"([a-z0-9]([a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}"
 _KEY = re.compile(KEY_PATTERN)
 _VALUE = re.compile(rf"({_NAME})?")
+_TERM = re.compile(
+    rf"(?P<negated>!\s*(?=[^=( ]+$))?(?P<key>{KEY_PATTERN})"
+    rf"(\s*(?P<operator>==?|!=)\s*(?P<value>({_NAME})?)|\s+(?P<listing>in|notin)\s*\((?P<values>[\w\s.,-]*)\))?"
+)
 
 
 def contains(wanted: Labels, labels: Labels) -> bool:
@@ -46,6 +50,26 @@ def describe(selector: Json) -> str:
         listed = f"{key} {operator.lower()} ({','.join(term.get('values') or [])})"
         terms.append({"Exists": key, "DoesNotExist": f"!{key}"}.get(operator, listed))
     return ",".join(terms)
+
+
+def parse(text: str) -> Json:
+    """The selector that kubectl's -l would take this for."""
+    labels: Labels = {}
+    terms: list[Json] = []
+    for part in re.split(r",(?![^(]*\))", text):
+        if (match := _TERM.fullmatch(part.strip())) is None:
+            raise ValueError(f"{part.strip()!r} is not a term such as app=web, app!=web, app in (a,b), app or !app")
+        negated, key, operator, value, listing, values = match.group(
+            "negated", "key", "operator", "value", "listing", "values"
+        )
+        if operator in ("=", "==") and labels.setdefault(key, value) != value:
+            raise ValueError(f"{key} is given two values")
+        if operator == "!=" or listing:
+            listed = [each.strip() for each in values.split(",")] if listing else [value]
+            terms.append({"key": key, "operator": "In" if listing == "in" else "NotIn", "values": listed})
+        elif not operator:
+            terms.append({"key": key, "operator": "DoesNotExist" if negated else "Exists"})
+    return {part: value for part, value in (("matchLabels", labels), ("matchExpressions", terms)) if value}
 
 
 def is_valid(labels: Labels) -> bool:

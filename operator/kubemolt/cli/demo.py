@@ -1,11 +1,13 @@
 """One Helm upgrade that renames a label, in a plain namespace and in one that has opted in."""
 
+import re
 import subprocess
 import time
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
+from rich.console import CONSOLE_SVG_FORMAT  # type: ignore[attr-defined]
 from rich.table import Table
 
 from kubemolt.api import names
@@ -18,6 +20,8 @@ from kubemolt.sandbox.observer import Observer, observing, ready_endpoints, seco
 
 CHART = str(files("kubemolt.sandbox") / "chart")
 WATCH_AFTER_SECONDS = 5
+# Without the fonts that rich's own template would have every reader fetch.
+_SVG = re.sub(r"@font-face \{\{.*?\}\}", "", CONSOLE_SVG_FORMAT, flags=re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -69,12 +73,13 @@ def _measure(sandbox: Sandbox, observer: Observer, namespace: str, *, opted_in: 
         counts = ready_endpoints(slices, "web")
         stopped = {obj.uid(each.item) for each in pods if each.gone or obj.is_deleting(each.item)}
     for line in upgrade.stderr.splitlines():
-        console.print(f"  {line}", style="red" if upgrade.returncode else "green")
+        console.print(f"  {line}", style="red" if upgrade.returncode else "green", soft_wrap=False)
     return Outcome(upgrade, seconds, seconds_without(counts, time.monotonic()), counts[-1][1], len(before & stopped))
 
 
-def show() -> None:
+def show(picture: Path | None) -> None:
     with started(with_operator=True) as sandbox, observing(sandbox.kubeconfig) as observer:
+        console.record = picture is not None
         plain = _measure(sandbox, observer, "plain", opted_in=False)
         healed = _measure(sandbox, observer, "opted-in", opted_in=True)
         table = Table(
@@ -85,5 +90,7 @@ def show() -> None:
         console.print()
         console.print(table)
         console.print("\n" + _run(sandbox, sandbox.binaries.kubectl, "get", "migrationplans", "-A").stdout)
+        if picture:
+            console.save_svg(str(picture), title="kubemolt demo", code_format=_SVG)
         if healed.upgrade.returncode:
             raise SandboxError(f"the upgrade failed with kubemolt too:\n{sandbox.log('operator').read_text()}")

@@ -1,182 +1,218 @@
 """The commands. Each imports what it needs when it runs, so that --help answers at once."""
 
-import os
-import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable
+from dataclasses import asdict
 from datetime import timedelta
-from pathlib import Path
+from enum import StrEnum
 from typing import Annotated
 
-import durationpy
 import typer
 
 from kubemolt.api import names
+from kubemolt.cli import operating
+from kubemolt.cli.options import (
+    PLAN_NAME,
+    Everywhere,
+    Files,
+    Flags,
+    Namespaces,
+    Recursive,
+    Watch,
+    Yes,
+    duration_option,
+    with_flags,
+)
 
 app = typer.Typer(
     help="Makes upgrades that change an immutable field pass on the first try, with no outage.",
+    epilog="Exit codes: 0 all is well, 1 something is refused or wrong, 2 the command could not do its work.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 
-def _duration(text: str) -> timedelta:
-    try:
-        duration: timedelta = durationpy.from_str(text)
-    except (durationpy.DurationError, OverflowError):
-        duration = timedelta()
-    if not timedelta() < duration <= timedelta(days=3650):
-        raise typer.BadParameter(f"{text!r} is not a positive duration, such as 30s or 5m")
-    return duration
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"kubemolt {version(names.NAME)}")
+        raise typer.Exit
 
 
-def _duration_option(help_text: str, default: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        default_factory=lambda: default, show_default=default, parser=_duration, metavar="DURATION", help=help_text
-    )
-    return option
-
-
-_Home = Annotated[str, typer.Option(help="The operator's own namespace.")]
-
-
-def _identity() -> str:
-    return f"{socket.gethostname()}-{os.getpid()}"
-
-
-@contextmanager
-def _errors_as_one_line(*expected: type[Exception]) -> Iterator[None]:
-    try:
-        yield
-    except expected as error:
-        typer.echo(f"kubemolt: {error}", err=True)
-        raise typer.Exit(2) from None
-
-
-@app.command()
-def run(
-    service_hold: Annotated[timedelta, _duration_option("How long a Service waits for pods to match it.", "30s")],
-    answer_within: Annotated[timedelta, _duration_option("How long an update is kept in admission.", "25s")],
-    update_within: Annotated[timedelta, _duration_option("How long an admitted update has to land.", "10s")],
-    keep_plans_for: Annotated[timedelta, _duration_option("How long a finished plan is kept.", "30d")],
-    orphan_grace: Annotated[
-        timedelta, _duration_option("How long an orphan stands before auto mode retires it.", "5m")
-    ],
-    certificate_lifetime: Annotated[timedelta, _duration_option("How long the webhooks' certificate lasts.", "72h")],
-    watch_timeout: Annotated[timedelta, _duration_option("How often a watch is renewed, to prove it works.", "2m")],
-    max_retiring: Annotated[int, typer.Option(min=1, help="How many orphans are retired at once.")] = 5,
-    keep_plans: Annotated[int, typer.Option(min=1, help="How many finished plans each workload keeps.")] = 10,
-    local: Annotated[bool, typer.Option("--local", help="Serve a control plane on this machine, on loopback.")] = False,
-    install: Annotated[bool, typer.Option(help="With --local, apply the CRD and the policies.")] = True,
-    address: Annotated[str, typer.Option(help="Without --local, the address to listen on: all by default.")] = "",
-    port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="The webhooks' port: 9443, or any with --local.")
-    ] = None,
-    metrics_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="The port of /metrics, /healthz and /readyz: none by default.")
-    ] = None,
-    certificate_dir: Annotated[
-        Path | None, typer.Option(help="Serve with the tls.crt, tls.key and ca.crt in this folder.")
-    ] = None,
-    namespace: _Home = names.NAME,
-    identity: Annotated[str | None, typer.Option(help="This replica's name in leases: its host and process.")] = None,
-    verbose: Annotated[bool, typer.Option("--verbose", help="Log every step and admission request.")] = False,
+@app.callback()
+@with_flags
+def _before_the_command(
+    flags: Flags,
+    ctx: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
 ) -> None:
-    """Run the operator."""
-    import asyncio
-
-    from kubemolt.cluster.client import NoCredentials
-    from kubemolt.cluster.errors import ApiError
-    from kubemolt.engine.context import Settings
-    from kubemolt.runtime import logs, operator
-    from kubemolt.runtime.install import NotReady
-
-    if answer_within > timedelta(seconds=29):
-        raise typer.BadParameter("the API server gives a webhook 30s, so 29s is the most", param_hint="--answer-within")
-    logs.configure(verbose=verbose)
-    settings = Settings(
-        identity=identity or _identity(),
-        home=namespace,
-        service_hold=service_hold,
-        answer_within=answer_within,
-        update_within=update_within,
-        keep_plans=keep_plans,
-        keep_plans_for=keep_plans_for,
-        orphan_grace=orphan_grace,
-        max_retiring=max_retiring,
-    )
-    serving = operator.Serving(
-        local=local,
-        address=address,
-        port=port or (0 if local else 9443),
-        metrics_port=metrics_port,
-        installs=local and install,
-        certificate_folder=certificate_dir,
-        certificate_lifetime=certificate_lifetime,
-        watch_timeout=watch_timeout,
-    )
-    in_cluster = not local and "KUBECONFIG" not in os.environ
-    with _errors_as_one_line(NoCredentials, ApiError, NotReady, OSError):
-        asyncio.run(operator.run(settings, serving, in_cluster=in_cluster))
+    given, name = {key: value for key, value in asdict(flags).items() if value}, ctx.invoked_subcommand or ""
+    command = ctx.command.get_command(ctx, name)  # type: ignore[attr-defined]
+    if unknown := given.keys() - {each.name for each in command.params}:
+        raise typer.BadParameter(f"`kubemolt {name}` takes no {min(unknown)}")
+    ctx.default_map = {name: given}
 
 
 @app.command()
-def uninstall(
-    timeout: Annotated[timedelta, _duration_option("How long running plans and held Services get.", "4m")],
-    service_hold: Annotated[timedelta, _duration_option("How long a Service waits for pods to match it.", "30s")],
-    namespace: _Home = names.NAME,
-) -> None:
-    """Stop the operator, finish its plans, release its holds and remove its webhooks. `helm uninstall` does this."""
-    import asyncio
+@with_flags
+def check(
+    flags: Flags,
+    files: Files = None,
+    recursive: Recursive = False,
+    against: Annotated[
+        list[str] | None, typer.Option(metavar="OLD", help="Compare with these manifests, and use no cluster.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
+) -> Awaitable[int]:
+    """Say what a deploy would be refused, and what kubemolt would do. Changes nothing."""
+    from kubemolt.cli.check import check
 
-    from kubemolt.cluster.client import NoCredentials
-    from kubemolt.cluster.errors import ApiError
-    from kubemolt.engine.context import Settings
-    from kubemolt.runtime import logs
-    from kubemolt.runtime.uninstall import Unfinished, uninstall
-
-    logs.configure(verbose=False)
-    settings = Settings(identity=_identity(), home=namespace, service_hold=service_hold)
-    in_cluster = "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ
-    with _errors_as_one_line(NoCredentials, ApiError, Unfinished):
-        asyncio.run(uninstall(settings, timeout, in_cluster=in_cluster))
+    if not files:
+        raise typer.BadParameter("name the manifests to check", param_hint="-f")
+    return check(flags, files, against or [], recursive=recursive, strict=strict)
 
 
 @app.command()
+@with_flags
+def scan(flags: Flags, everywhere: Everywhere = False) -> Awaitable[int]:
+    """List stuck upgrades, selector drift, empty Services, orphans and leftover fields. Changes nothing."""
+    from kubemolt.cli.scan import scan
+
+    return scan(flags, everywhere=everywhere)
+
+
+@app.command()
+@with_flags
+def migrate(
+    flags: Flags,
+    timeout: Annotated[timedelta, duration_option("How long a plan may run before it is undone.", "10m")],
+    target: Annotated[str | None, typer.Argument(metavar="[KIND/NAME]", help="A workload, in place of -f.")] = None,
+    files: Files = None,
+    recursive: Recursive = False,
+    selector: Annotated[
+        str | None, typer.Option("--selector", "-l", help="Its new selector, such as app=web,tier in (a,b).")
+    ] = None,
+    new_name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Move its replicas to a workload of this name.")
+    ] = None,
+    replace_pods: Annotated[
+        bool, typer.Option("--replace-pods", help="Stop all of its pods, then start new ones.")
+    ] = False,
+    remove: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD", help="Remove a leftover field, such as nodeSelector.disk.")
+    ] = None,
+    retire: Annotated[
+        bool, typer.Option("--retire", help="Retire this orphaned ReplicaSet, or the pods that it left.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only preview.")] = False,
+    yes: Yes = False,
+) -> Awaitable[int]:
+    """Preview, ask, and make the changes that Kubernetes refuses. Run again, it resumes."""
+    from kubemolt.cli import migrate, targets
+
+    changes = {
+        "--selector": selector,
+        "--new-name": new_name,
+        "--replace-pods": replace_pods,
+        "--remove": remove,
+        "--retire": retire,
+    }
+    given = [option for option, value in changes.items() if value not in (None, False)]
+    if bool(files) == bool(target):
+        raise typer.BadParameter("give either -f or KIND/NAME")
+    if files and given:
+        raise typer.BadParameter("it goes with KIND/NAME, and not with -f", param_hint=given[0])
+    if timeout > timedelta(days=1):
+        raise typer.BadParameter("a day is the most", param_hint="--timeout")
+    spec = target and targets.spec_for(target, selector, new_name, remove, replaces_pods=replace_pods, retires=retire)
+    request = migrate.Request(files or [], recursive, spec or None, timeout, dry_run)
+    return migrate.migrate(flags, request, yes=yes)
+
+
+@app.command()
+@with_flags
+def status(
+    flags: Flags, name: Annotated[str | None, PLAN_NAME] = None, everywhere: Everywhere = False, watch: Watch = False
+) -> Awaitable[int]:
+    """List the MigrationPlans, or show the steps of one."""
+    from kubemolt.cli import status
+
+    if name and everywhere:
+        raise typer.BadParameter("a plan is named within its namespace", param_hint="-A")
+    return status.of_one(flags, name, watch=watch) if name else status.of_all(flags, everywhere=everywhere, watch=watch)
+
+
+@app.command()
+@with_flags
+def approve(flags: Flags, name: Annotated[str, PLAN_NAME], watch: Watch = False, yes: Yes = False) -> Awaitable[int]:
+    """Approve a MigrationPlan. Where no operator serves its namespace, also run or resume it."""
+    from kubemolt.cli.decisions import decide
+
+    return decide(flags, name, "approved", watch=watch, yes=yes)
+
+
+@app.command()
+@with_flags
+def undo(flags: Flags, name: Annotated[str, PLAN_NAME], watch: Watch = False, yes: Yes = False) -> Awaitable[int]:
+    """Take back a MigrationPlan that is running or has succeeded."""
+    from kubemolt.cli.decisions import decide
+
+    return decide(flags, name, "undo", watch=watch, yes=yes)
+
+
+class Mode(StrEnum):
+    AUTO = names.AUTO
+    PLAN = names.PLAN
+
+
+@app.command()
+@with_flags
+def enable(
+    flags: Flags,
+    namespaces: Namespaces = None,
+    mode: Annotated[
+        Mode | None,
+        typer.Option(help="auto migrates by itself, plan after approval. By default its mode stays, or is auto."),
+    ] = None,
+) -> Awaitable[int]:
+    """Let the operator act in namespaces."""
+    from kubemolt.cli import namespaces as labelling
+
+    return labelling.enable(flags, namespaces or [], mode)
+
+
+@app.command()
+@with_flags
+def disable(flags: Flags, namespaces: Namespaces = None) -> Awaitable[int]:
+    """Take namespaces away from the operator, which first finishes its running plans."""
+    from kubemolt.cli import namespaces as labelling
+
+    return labelling.disable(flags, namespaces or [])
+
+
+@app.command()
+@with_flags
+def doctor(flags: Flags) -> Awaitable[int]:
+    """Check the install from end to end. Changes nothing."""
+    from kubemolt.cli.doctor import doctor
+
+    return doctor(flags)
+
+
+@app.command()
+@with_flags
 def crds(
+    flags: Flags,
     release: Annotated[str, typer.Argument(help="The Helm release.")],
     only: Annotated[list[str] | None, typer.Argument(metavar="[CRD]...", help="Print only these.")] = None,
-    namespace: Annotated[str, typer.Option("--namespace", "-n", help="The release's namespace.")] = "default",
-) -> None:
+) -> Awaitable[int]:
     """Print the CRDs that a release's chart ships in crds/ or in hooks, which Helm never upgrades."""
-    import asyncio
-
     from kubemolt.cli import shipped
-    from kubemolt.cluster.client import NoCredentials
-    from kubemolt.cluster.errors import ApiError
-    from kubemolt.deployers.helm import UnreadableRelease
 
-    with _errors_as_one_line(NoCredentials, ApiError, UnreadableRelease, shipped.NotFound):
-        typer.echo(asyncio.run(shipped.crds(namespace, release, only or [])), nl=False)
+    return shipped.crds(flags, release, only or [])
 
 
-@app.command()
-def sandbox(
-    operator: Annotated[bool, typer.Option(help="Run kubemolt in it.")] = True,
-) -> None:
-    """Start a local control plane to try things on, until Ctrl-C."""
-    from kubemolt.cli import trial
-    from kubemolt.sandbox.binaries import SandboxError
-
-    with _errors_as_one_line(SandboxError):
-        trial.keep_running(with_operator=operator)
-
-
-@app.command()
-def demo() -> None:
-    """Run one Helm upgrade with and without kubemolt, on a local control plane."""
-    from kubemolt.cli.demo import show
-    from kubemolt.sandbox.binaries import SandboxError
-
-    with _errors_as_one_line(SandboxError):
-        show()
+app.add_typer(operating.app)

@@ -1,42 +1,37 @@
 """Reads and writes plain JSON through the Kubernetes asyncio client."""
 
 import asyncio
-import json
-import os
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlencode
 
 import aiohttp
+import orjson
 import tenacity
-import yaml
-from kubernetes.aio import config
 from kubernetes.aio.client.api_client import ApiClient
-from kubernetes.aio.client.configuration import Configuration
 
 from kubemolt.api import names, resources
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import Resource
-from kubemolt.cluster.errors import UNREACHABLE, ApiError
+from kubemolt.cluster.credentials import Credentials
+from kubemolt.cluster.errors import UNREACHABLE, ApiError, NoCredentials
 
 MAX_REQUESTS_IN_FLIGHT = 32
 PAGE_SIZE = 500
 REQUEST_SECONDS = 35
+CONNECT_SECONDS = 5
 WATCH_SECONDS = 600
 
 STRATEGIC = "application/strategic-merge-patch+json"
+MERGE = "application/merge-patch+json"
 _JSON = "application/json"
 _METADATA_ONLY = _JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _WRITE = {"fieldManager": names.FIELD_MANAGER}
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=1)
-
-
-class NoCredentials(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -50,6 +45,14 @@ def _retry_delay(state: tenacity.RetryCallState) -> float:
     return max(_BACKOFF(state), error.retry_after if isinstance(error, ApiError) else 0)
 
 
+_retrying = tenacity.retry(
+    retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.is_transient),
+    wait=_retry_delay,
+    stop=tenacity.stop_after_attempt(5),
+    reraise=True,
+)
+
+
 def _dry(dry_run: bool) -> Json:
     return {"dryRun": "All"} if dry_run else {}
 
@@ -59,31 +62,26 @@ def path_of(target: Json, subresource: str = "") -> str:
 
 
 class Cluster:
-    def __init__(self, api: ApiClient) -> None:
+    def __init__(self, api: ApiClient, credentials: Credentials) -> None:
+        self.credentials = credentials
         self._api = api
+        self._persistently = _retrying(self.attempt)
+        self._renewing = asyncio.Lock()
         self._slots = asyncio.Semaphore(MAX_REQUESTS_IN_FLIGHT)
         self.bulk = asyncio.Semaphore(MAX_REQUESTS_IN_FLIGHT // 2)
         """Held for each of many like writes, so that no lease renewal or admission queues behind a thousand."""
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, kubeconfig: str | None = None, *, in_cluster: bool = False) -> AsyncIterator["Cluster"]:
-        configuration = Configuration()
-        path = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-        try:
-            if in_cluster:
-                config.load_incluster_config(client_configuration=configuration)
-            else:
-                await config.load_kube_config(path, client_configuration=configuration, persist_config=False)
-        except (config.ConfigException, yaml.YAMLError, TypeError, AttributeError, ValueError) as error:
-            source = "the pod's ServiceAccount (outside a cluster, set KUBECONFIG)" if in_cluster else path
-            # Other errors quote the file, which holds credentials.
-            cause = str(error) if isinstance(error, config.ConfigException) else "it is not a kubeconfig file"
-            raise NoCredentials(f"cannot use {source}: {cause}") from None
+    async def connect(
+        cls, kubeconfig: str | None = None, context: str | None = None, *, in_cluster: bool = False
+    ) -> AsyncIterator[Self]:
+        credentials = Credentials(kubeconfig, context, in_cluster=in_cluster)
+        await credentials.load()
         # Each watch keeps a connection, so requests are bounded by the semaphore and not by the pool.
-        configuration.connection_pool_maxsize = 0
-        async with ApiClient(configuration) as api:
-            yield cls(api)
+        credentials.configuration.connection_pool_maxsize = 0
+        async with ApiClient(credentials.configuration) as api:
+            yield cls(api, credentials)
 
     @property
     def server(self) -> str:
@@ -98,37 +96,52 @@ class Cluster:
         token = (await self._api.configuration.auth_settings()).get("BearerToken")
         return token["value"] if token else None
 
+    async def _renews(self, refused: str | None) -> bool:
+        """A credential plugin's token can expire while a command waits for a rollout."""
+        async with self._renewing:
+            if refused == await self.authorization():
+                with suppress(NoCredentials):
+                    await self.credentials.load()
+            return refused != await self.authorization()
+
     @asynccontextmanager
     async def _exchange(
         self, method: str, path: str, query: Json, body: Any, headers: Json, seconds: float
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        headers = {"Accept": _JSON, "User-Agent": names.NAME} | headers
+        headers = {"Accept": _JSON, "User-Agent": names.NAME} | self.credentials.impersonation | headers
         if authorization := await self.authorization():
             headers["Authorization"] = authorization
         url = f"{self.server}{path}?{urlencode({key: value for key, value in query.items() if value})}"
         try:
-            reply = await self._api.call_api(method, url, headers, body, _request_timeout=seconds)
+            timeout = aiohttp.ClientTimeout(seconds, sock_connect=CONNECT_SECONDS)
+            reply = await self._api.call_api(method, url, headers, body, _request_timeout=timeout)
             async with reply.response as response:
                 if response.status >= 400:
                     retry_after = response.headers.get("Retry-After", "")
-                    raise ApiError.from_response(response.status, await response.read(), retry_after)
+                    error = ApiError.from_response(response.status, await response.read(), retry_after)
+                    if error.is_unauthorized and await self._renews(authorization):
+                        raise ApiError(UNREACHABLE, f"{self.server} refused a token, which was renewed")
+                    raise error
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or "timed out"
             raise ApiError(UNREACHABLE, f"no answer from {self.server}: {cause}") from error
 
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.is_transient),
-        wait=_retry_delay,
-        stop=tenacity.stop_after_attempt(5),
-        reraise=True,
-    )
-    async def request(
+    async def attempt(
         self, method: str, path: str, query: Json | None = None, body: Any = None, headers: Json | None = None
     ) -> Json:
         async with self._slots, self._exchange(method, path, query or {}, body, headers or {}, REQUEST_SECONDS) as got:
-            answer: Json = json.loads(await got.read())
+            try:
+                answer: Json = orjson.loads(await got.read())
+            except orjson.JSONDecodeError:
+                raise ApiError(UNREACHABLE, f"{self.server} does not answer in JSON, as an API server would") from None
             return answer
+
+    async def request(
+        self, method: str, path: str, query: Json | None = None, body: Any = None, headers: Json | None = None
+    ) -> Json:
+        """An error that may pass is tried again, no sooner than Retry-After says."""
+        return await self._persistently(method, path, query, body, headers)
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
         try:
@@ -147,18 +160,23 @@ class Cluster:
         live = await self.reread(target)
         return live if live and obj.uid(live) == obj.uid(target) else None
 
+    async def pages(
+        self, resource: Resource, namespace: str, labels: str = "", fields: str = "", *, metadata_only: bool = False
+    ) -> AsyncIterator[Listing]:
+        query: Json = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
+        headers = {"Accept": _METADATA_ONLY.format("List")} if metadata_only else {}
+        while True:
+            page = await self.request("GET", resource.path(namespace), query, headers=headers)
+            type_meta, query["continue"] = resource.type_meta, page["metadata"].get("continue")
+            yield Listing([item | type_meta for item in page["items"] or []], page["metadata"]["resourceVersion"])
+            if not query["continue"]:
+                return
+
     async def listing(
         self, resource: Resource, namespace: str, labels: str = "", fields: str = "", *, metadata_only: bool = False
     ) -> Listing:
-        query: Json = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
-        headers = {"Accept": _METADATA_ONLY.format("List")} if metadata_only else {}
-        items: list[Json] = []
-        while True:
-            page = await self.request("GET", resource.path(namespace), query, headers=headers)
-            items += [item | resource.type_meta for item in page["items"] or []]
-            query["continue"] = page["metadata"].get("continue")
-            if not query["continue"]:
-                return Listing(items, page["metadata"]["resourceVersion"])
+        pages = [page async for page in self.pages(resource, namespace, labels, fields, metadata_only=metadata_only)]
+        return Listing([item for page in pages for item in page.items], pages[-1].version)
 
     async def find(
         self, resource: Resource, namespace: str, labels: str = "", *, metadata_only: bool = False
@@ -166,9 +184,22 @@ class Cluster:
         try:
             return (await self.listing(resource, namespace, labels, metadata_only=metadata_only)).items
         except ApiError as error:
-            if error.is_missing and resource.is_optional:
+            if resource.is_optional and await self.means_absence(error, resource):
                 return []
             raise
+
+    async def served(self, root: str) -> list[Json]:
+        """The resources of a group and version. Anybody may ask."""
+        async with missing_is_fine():
+            return [each for each in (await self.request("GET", root))["resources"] if "/" not in each["name"]]
+        return []
+
+    async def serves(self, resource: Resource) -> bool:
+        return any(each["name"] == resource.plural for each in await self.served(resource.root))
+
+    async def means_absence(self, error: ApiError, resource: Resource) -> bool:
+        """Whether a list failed because the cluster has no such resource. Rights are checked before that is."""
+        return error.is_missing or (error.is_forbidden and not await self.serves(resource))
 
     async def watch(
         self,
@@ -185,7 +216,7 @@ class Cluster:
         path, headers = resource.path(namespace), {"Accept": _METADATA_ONLY.format("")} if metadata_only else {}
         async with self._exchange("GET", path, query, None, headers, WATCH_SECONDS + 30) as response:
             async for line in response.content:
-                event = json.loads(line)
+                event = orjson.loads(line)
                 if event["type"] == "ERROR":
                     raise ApiError(event["object"]["code"], event["object"]["message"])
                 yield event
@@ -194,9 +225,11 @@ class Cluster:
         path = resources.of_kind(manifest["kind"]).path(obj.namespace(manifest))
         return await self.request("POST", path, _WRITE | _dry(dry_run), manifest)
 
-    async def apply(self, manifest: Json) -> Json:
+    async def apply(self, manifest: Json, manager: str = names.FIELD_MANAGER) -> Json:
         headers = {"Content-Type": "application/apply-patch+yaml"}
-        return await self.request("PATCH", path_of(manifest), _WRITE | {"force": "true"}, manifest, headers)
+        return await self.request(
+            "PATCH", path_of(manifest), {"fieldManager": manager, "force": "true"}, manifest, headers
+        )
 
     async def update(self, target: Json, *, dry_run: bool = False) -> Json:
         query = _WRITE | _dry(dry_run) | {"fieldValidation": "Strict"}
@@ -216,12 +249,13 @@ class Cluster:
         strategic: bool = False,
         subresource: str = "",
         dry_run: bool = False,
+        manager: str = names.FIELD_MANAGER,
     ) -> Json:
         """Patch this very object, never a namesake. With `unchanged`, only at the version that was read."""
         expected = {"uid": obj.uid(target)} | ({"resourceVersion": obj.version(target)} if unchanged else {})
         body = changes | {"metadata": changes.get("metadata", {}) | expected}
-        headers = {"Content-Type": STRATEGIC if strategic else "application/merge-patch+json"}
-        return await self.request("PATCH", path_of(target, subresource), _WRITE | _dry(dry_run), body, headers)
+        query, headers = {"fieldManager": manager} | _dry(dry_run), {"Content-Type": STRATEGIC if strategic else MERGE}
+        return await self.request("PATCH", path_of(target, subresource), query, body, headers)
 
     async def try_patch(self, target: Json, changes: Json) -> Json:
         return await self.patch(target, changes, strategic=target["kind"] == resources.PODS.kind, dry_run=True)

@@ -1,16 +1,27 @@
 """Why a request to the API server failed."""
 
 import json
+from collections.abc import Sequence
+
+from kubemolt.api.objects import Json, dig
 
 UNREACHABLE = 0
 
 
+class NoCredentials(Exception):
+    pass
+
+
 class ApiError(Exception):
-    def __init__(self, code: int, message: str, reason: str = "", retry_after: float = 0) -> None:
+    def __init__(
+        self, code: int, message: str, reason: str = "", retry_after: float = 0, causes: Sequence[Json] = ()
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.reason = reason
         self.retry_after = retry_after
+        self.causes = causes
+        """For an invalid object: each field, and a message about it."""
 
     @classmethod
     def from_response(cls, code: int, body: bytes, retry_after: str = "") -> "ApiError":
@@ -20,7 +31,8 @@ class ApiError(Exception):
         except ValueError:  # A proxy in front of the API server answers in its own format.
             status = {}
         delay = float(retry_after) if retry_after.isdigit() else 0
-        return cls(code, status.get("message") or text[:500], status.get("reason", ""), delay)
+        message, causes = dig(status, "message") or text[:500], dig(status, "details", "causes", default=[])
+        return cls(code, message, dig(status, "reason", default=""), delay, causes)
 
     @property
     def is_missing(self) -> bool:
@@ -29,6 +41,15 @@ class ApiError(Exception):
     @property
     def is_forbidden(self) -> bool:
         return self.code == 403
+
+    @property
+    def is_unauthorized(self) -> bool:
+        return self.code == 401
+
+    @property
+    def lacks_right(self) -> bool:
+        """Quotas and admission control answer 403 too."""
+        return self.is_forbidden and '" cannot ' in str(self) and 'forbidden: User "' in str(self)
 
     @property
     def already_exists(self) -> bool:

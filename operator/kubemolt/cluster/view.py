@@ -14,6 +14,10 @@ from kubemolt.cluster.errors import ApiError
 RELIST_SECONDS = 0.5
 
 
+def _key(item: Json) -> str:
+    return f"{obj.namespace(item)}/{obj.name(item)}"
+
+
 class View:
     def __init__(
         self,
@@ -50,7 +54,7 @@ class View:
         listing = await self._cluster.listing(
             self._resource, self._namespace, *self._filters, metadata_only=self._metadata_only
         )
-        self._by_name = {obj.name(item): self._kept(item) for item in listing.items}
+        self._by_name = {_key(item): self._kept(item) for item in listing.items}
         self._version = listing.version
         self.removals += 1
 
@@ -67,10 +71,10 @@ class View:
                     if event["type"] == "BOOKMARK":
                         continue
                     if event["type"] == "DELETED":
-                        self._by_name.pop(obj.name(item), None)
+                        self._by_name.pop(_key(item), None)
                         self.removals += 1
                     else:
-                        self._by_name[obj.name(item)] = self._kept(item)
+                        self._by_name[_key(item)] = self._kept(item)
                     changed.set()
             except ApiError:
                 self._version = ""

@@ -45,6 +45,11 @@ def namespace_of(live: Json) -> str | None:
     return obj.annotations(live).get("meta.helm.sh/release-namespace")
 
 
+def local_release_of(live: Json) -> str | None:
+    """A release of another namespace may have a namesake in this one."""
+    return release_of(live) if namespace_of(live) in (None, obj.namespace(live)) else None
+
+
 def number(secret: Json) -> int:
     return int(obj.labels(secret)["version"])
 
@@ -95,8 +100,9 @@ class Revision:
         return f"revision {number(self.secret)} of Helm release {self.release}"
 
     def manifest_of(self, live: Json) -> Json | None:
+        is_its = release_of(live) == self.release and namespace_of(live) in (None, obj.namespace(self.secret))
         same = (each for each in self.objects if (each["kind"], obj.name(each)) == (live["kind"], obj.name(live)))
-        return next(same, None) if release_of(live) == self.release else None
+        return next(same, None) if is_its else None
 
 
 def _require_few_values(text: bytes) -> None:

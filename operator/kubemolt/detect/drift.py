@@ -174,7 +174,7 @@ def _served(service: Json, live: Json, before: helm.Revision | None) -> bool:
     return isinstance(selector, dict) and selectors.selects(selector, obj.pod_labels(live))
 
 
-def _likeness(service: Json, workload: Json) -> tuple[bool, int, int]:
+def likeness(service: Json, workload: Json) -> tuple[bool, int, int]:
     ports = [port for each in obj.pod_spec(workload).get("containers", []) for port in each.get("ports", [])]
     offered = {port.get(key) for port in ports for key in ("name", "containerPort")}
     targets = {port["targetPort"] for port in service["spec"].get("ports", [])}
@@ -199,7 +199,7 @@ def _doubts(live: Json, change: Change, emptied: list[Json], former: list[Json],
         obj.title(service): obj.title(each)
         for service in emptied
         for each in siblings
-        if _likeness(service, each) >= _likeness(service, live)
+        if likeness(service, each) >= likeness(service, live)
     }
     its_own = [service for service in emptied if obj.title(service) not in rivals]
     asked = {label for service in its_own for label in selectors.of_service(service).items()}

@@ -79,6 +79,11 @@ def of_apply(live: Json) -> list[Leftover]:
     return [Leftover(path, value, f"is not in {source}: {_holders(live, path)}") for path, value in absent.items()]
 
 
+def after_applying(live: Json, manifest: Json, result: Json) -> list[Leftover]:
+    """What the workload still has once this manifest has been applied."""
+    return [Leftover(path, value, _holders(live, path)) for path, value in _absent_from(manifest, result).items()]
+
+
 def has(fields: Json, leftover: Leftover) -> bool:
     field, *rest = _steps(leftover.path)
     if field == "tolerations":

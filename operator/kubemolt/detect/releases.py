@@ -45,20 +45,24 @@ def false_failure(revision: helm.Revision, workloads: list[Json]) -> Report | No
     return Report(live[0][0], "HelmFailureOutdated", f"{message}. {remedy}")
 
 
+def migrate_command(secret: Json) -> str:
+    """The command that makes the changes which Kubernetes refused to this revision."""
+    namespace, release = obj.namespace(secret), obj.labels(secret)["name"]
+    printing = f"helm -n {namespace} get manifest {release} --revision {helm.number(secret)}"
+    return f"{printing} | kubemolt migrate -n {namespace} -f -"
+
+
 def untouched_changes(revision: helm.Revision, before: list[Json], after: list[Json]) -> list[Report]:
     """Only the names of the fields are reported, since some of these objects are Secrets."""
     earlier, found = {(obj.title(each), obj.namespace(each)): each for each in before}, []
     for manifest in after:
         old, kind = earlier.get((obj.title(manifest), obj.namespace(manifest))), untouched.BY_KIND[manifest["kind"]]
         if old and (fields := kind.changes(old, manifest)):
-            name, namespace = (
-                shlex.quote(obj.name(manifest)[:253]),
-                obj.namespace(manifest) or obj.namespace(revision.secret),
-            )
-            delete = f"kubectl -n {shlex.quote(namespace[:63])} delete {manifest['kind'].lower()} -- {name}"
+            name = shlex.quote(obj.name(manifest)[:253])
             message = (
                 f"The upgrade to {revision} failed: it changes {' and '.join(fields)} of {manifest['kind']} {name}, "
-                f"which Kubernetes refuses and kubemolt leaves to you. {kind.way_out.format(delete=delete)}"
+                f"which Kubernetes refuses and kubemolt leaves to you. "
+                f"{kind.way_out.format(migrate=migrate_command(revision.secret))}"
             )
             found.append(Report(revision.secret, "UpgradeStuck", message))
     return found

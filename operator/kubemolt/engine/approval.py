@@ -7,8 +7,7 @@ from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
-from kubemolt.cluster.client import Cluster
-from kubemolt.engine.context import mode_of
+from kubemolt.engine.context import Context
 from kubemolt.engine.record import Record
 
 APPROVE_AGAIN = "Set spec.approved to false for a new preview, then approve that"
@@ -30,10 +29,10 @@ async def blocking(record: Record) -> AsyncIterator[None]:
         await record.report(Phase.BLOCKED, cause.reason, str(cause), unchanged=True, quiet=quiet)
 
 
-async def require_startable(cluster: Cluster, record: Record) -> str:
+async def require_startable(context: Context, record: Record) -> str:
     """Returns the namespace's mode."""
     namespace = obj.namespace(record.plan)
-    mode = await mode_of(cluster, namespace)
+    mode = await context.mode_of(namespace)
     if mode is None:
         command = f"kubectl label namespace {namespace} {names.MODE}={names.PLAN}"
         raise Blocked("NotOptedIn", f"Namespace {namespace} has not opted in. Run: {command}")

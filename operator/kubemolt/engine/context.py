@@ -1,6 +1,8 @@
 """What every part of the engine shares."""
 
 import asyncio
+import os
+import socket
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -37,14 +39,18 @@ class HoldTimers:
         return Timer(self._duration, self._restarted.get(namespace, self._started))
 
 
+def process_identity() -> str:
+    return f"{socket.gethostname()}-{os.getpid()}"
+
+
 @dataclass(frozen=True)
 class Settings:
     identity: str
     """Names this process in leases. A restart under the same name resumes its plans at once."""
     home: str
     """The operator's own namespace."""
-    service_hold: timedelta
-    # A process that only finishes plans needs none of the rest.
+    # A process that only runs plans needs none of the rest.
+    service_hold: timedelta = timedelta(seconds=30)
     answer_within: timedelta = timedelta()
     """How long a request is kept in admission. The API server allows a webhook 30 s."""
     keep_plans: int = 1
@@ -66,6 +72,14 @@ class Context:
         self.releases = Releases(cluster)
         self.grants = Grants(cluster, settings.home)
         self.leadership = Leadership(cluster, settings.home, settings.identity)
+
+    async def mode_of(self, namespace: str) -> str | None:
+        """How far plans may act there."""
+        return await mode_of(self.cluster, namespace)
+
+    async def acts_in(self, namespace: str) -> bool:
+        """Also in one that has just opted out, until its plans have ended."""
+        return bool(await self.mode_of(namespace)) or await self.grants.exist(namespace)
 
     def holder(self, stored: Json) -> str:
         """How this process signs the leases that it takes for a plan."""

@@ -28,7 +28,7 @@ async def defaulted(cluster: Cluster, live: Json, selector: Json, given: Json) -
     try:
         result = await _tried(cluster, live, obj.with_spec(wanted, selector=selector) if selector else wanted)
     except (ApiError, TypeError, ValueError, AttributeError) as error:
-        if isinstance(error, ApiError) and (error.is_transient or error.is_conflict):
+        if isinstance(error, ApiError) and (error.is_transient or error.is_conflict or error.lacks_right):
             raise
         raise Blocked("InvalidFields", f"spec.fields is refused: {error}") from error
     fields = {key: given[key] or None if key in kind.allocated_fields else result["spec"].get(key) for key in given}

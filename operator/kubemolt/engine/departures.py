@@ -15,6 +15,7 @@ from kubemolt.cluster.view import View, following, until
 from kubemolt.engine import holding
 from kubemolt.engine.context import Context, cancel, is_going, mode_of, together
 from kubemolt.engine.record import Record
+from kubemolt.engine.supervisor import Supervisor
 
 RETRY_SECONDS = 1
 
@@ -50,9 +51,10 @@ async def drain(context: Context, namespace: str) -> None:
 
 
 class Departures:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._cluster = context.cluster
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._context = supervisor.context
+        self._cluster = supervisor.cluster
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def consider(self, namespace: str) -> None:
@@ -90,3 +92,5 @@ class Departures:
             await drain(self._context, namespace)
             await grants.revoke(binding)
         await grants.ensure(namespace)
+        if await mode_of(self._cluster, namespace):
+            await self._supervisor.take_up(namespace)

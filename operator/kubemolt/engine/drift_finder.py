@@ -146,7 +146,7 @@ class DriftSearch(Search):
         self, live: Json, mode: str, histories: dict[str, list[Json]], plans: list[Json]
     ) -> tuple[str, object] | None:
         """Returns the name of the workload's plan, and all that its review depends on."""
-        history = histories.get(helm.release_of(live) or "", [])
+        history = histories.get(helm.local_release_of(live) or "", [])
         unfinished = [each for each in plans if plan.is_for(each, live) and plan.phase_of(each) not in plan.FINISHED]
         others = [each for each in unfinished if plan.origin_of(each) not in _ORIGINS]
         if drift := await examine.drift_of(self._context, live, history):

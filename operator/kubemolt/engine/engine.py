@@ -25,7 +25,7 @@ class Engine:
         self.pruner = Pruner(context)
         self.orphans = Patrol(self.supervisor, OrphanSearch)
         self.drifts = Patrol(self.supervisor, DriftSearch)
-        self._departures = Departures(context)
+        self._departures = Departures(self.supervisor)
         self._guard = CrdGuard(cluster, self.drifts.covers)
         self._updates_seen: dict[str, str | None] = {}
         self._tasks = [

@@ -21,7 +21,7 @@ from kubemolt.planning import removal
 
 
 async def history_of(context: Context, live: Json) -> list[Json]:
-    return await context.releases.history(obj.namespace(live), helm.release_of(live))
+    return await context.releases.history(obj.namespace(live), helm.local_release_of(live))
 
 
 async def drift_of(context: Context, live: Json, history: list[Json]) -> Drift | None:
@@ -74,7 +74,8 @@ async def leftovers_of(context: Context, live: Json, history: list[Json]) -> lis
     except ApiError as error:
         if error.is_transient or error.is_conflict:
             raise
-        return []  # Admission control requires them.
+        # Admission control requires them, unless it was not asked because the caller may only read.
+        return found if error.lacks_right else []
     # What a mutating webhook puts back is no leftover.
     return [each for each in found if not leftovers.has(admitted, each)]
 

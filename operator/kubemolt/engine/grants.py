@@ -75,6 +75,9 @@ class Grants:
         live = await self._cluster.get(ROLE_BINDINGS, namespace, names.NAME)
         return live if obj.dig(live, "roleRef", "name") == names.NAMESPACE_ROLE else None
 
+    async def exist(self, namespace: str) -> bool:
+        return await self.read(namespace) is not None
+
     async def _patch(self, namespace: str, metadata: Json) -> None:
         path, headers = ROLE_BINDINGS.path(namespace, names.NAME), {"Content-Type": STRATEGIC}
         await self._cluster.request(

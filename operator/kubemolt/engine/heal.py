@@ -16,7 +16,7 @@ from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase, StepName
 from kubemolt.api.resources import PLANS
 from kubemolt.api.snapshot import Request
-from kubemolt.cluster.access import Right, has_right
+from kubemolt.cluster.access import Right, missing_rights
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, until
@@ -29,7 +29,7 @@ from kubemolt.engine.record import Record
 from kubemolt.engine.supervisor import Supervisor
 from kubemolt.planning import masking, messages, ownership
 from kubemolt.planning.migration import as_declared
-from kubemolt.planning.plans import plan_for, plan_name
+from kubemolt.planning.plans import fields_of, plan_for, plan_name
 
 
 async def heal(supervisor: Supervisor, update: Update) -> None:
@@ -71,7 +71,7 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
         paused=kind.is_paused(as_declared(wanted)),
         stops_pods_first=kind.stops_pods_first(wanted),
     )
-    change = Wanted(kind.selector(wanted), _fields(live, wanted))
+    change = Wanted(kind.selector(wanted), fields_of(live, wanted))
     is_granted = any(_has_approval(each, _plan_name(live, wanted)) for each in plans)
     proposal = await propose(cluster, live, change, request, awaits_request=is_granted or mode == names.AUTO)
     proposal.assessment.concerns += kind.needs_consent(live, wanted)
@@ -105,16 +105,8 @@ def _has_approval(stored: Json, name: str) -> bool:
     return obj.name(stored) == name and plan.phase_of(stored) in plan.WAITING and plan.spec_of(stored).approved
 
 
-def _fields(live: Json, wanted: Json) -> Json:
-    """What a plan needs in order to roll the update out by itself, once somebody approves it."""
-    kind = kinds.of(live)
-    changes = obj.without(kind.changes(live, wanted), *(["selector"] if kind.selector(live) else []))
-    return {key: wanted["spec"][key] for key in kind.rollout_fields if key in wanted["spec"]} | changes
-
-
 async def _require(cluster: Cluster, update: Update, wanted: Json, rights: list[Right]) -> None:
-    granted = await together(has_right(cluster, update.user, right) for right in rights)
-    if missing := [str(right) for right, is_granted in zip(rights, granted, strict=True) if not is_granted]:
+    if missing := await missing_rights(cluster, update.user, rights):
         raise Refused(
             f"{messages.in_place(update.live, wanted)}. kubemolt changes it only for somebody who "
             f"could do so by hand, and {update.username} may not {' or '.join(missing)}"
@@ -148,14 +140,17 @@ def _preview(update: Update, proposal: Proposal, *, approved: bool) -> None:
         raise Refused(f"{subject}, and kubemolt cannot migrate it safely: {proposal.obstacles}")
     would = "migrate it" if approved else "make a MigrationPlan and wait for approval"
     update.warnings.extend(
-        [f"{subject}. kubemolt would {would}; {messages.outcome(proposal.migration, proposal.restarts)}"]
+        [
+            f"{subject}. kubemolt would {would}; "
+            f"{messages.outcome(proposal.migration.snapshot.selector, proposal.restarts)}"
+        ]
     )
     update.warnings.extend(proposal.assessment.concerns + proposal.assessment.notes)
 
 
 def _plan_name(live: Json, wanted: Json) -> str:
     """The same for the same change, so a deployer that retries in a loop makes one plan."""
-    return plan_name(live, obj.uid(live), obj.template(live), kinds.of(live).selector(wanted), _fields(live, wanted))
+    return plan_name(live, obj.uid(live), obj.template(live), kinds.of(live).selector(wanted), fields_of(live, wanted))
 
 
 async def _record_for(cluster: Cluster, live: Json, wanted: Json, plans: list[Json], *, approved: bool) -> Record:
@@ -173,7 +168,7 @@ async def _record_for(cluster: Cluster, live: Json, wanted: Json, plans: list[Js
     running: Json = {"metadata": {"finalizers": [names.FINALIZER]}, "spec": {"approved": True}}
     if existing:
         return Record(cluster, await cluster.patch(existing, running, unchanged=True) if approved else existing)
-    spec = {"selector": kinds.of(live).selector(wanted), "approved": approved, "fields": _fields(live, wanted)}
+    spec = {"selector": kinds.of(live).selector(wanted), "approved": approved, "fields": fields_of(live, wanted)}
     return Record(cluster, await cluster.create(plan_for(live, name, names.ADMISSION, spec)))
 
 

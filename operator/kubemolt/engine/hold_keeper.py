@@ -13,7 +13,7 @@ from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, following
 from kubemolt.detect import holds
 from kubemolt.engine import holding
-from kubemolt.engine.context import Context, cancel, mode_of, together
+from kubemolt.engine.context import Context, cancel, together
 
 BATCH_SECONDS = 0.05
 RETRY_SECONDS = 1
@@ -63,7 +63,7 @@ class HoldKeeper:
 
     async def _may_act(self, namespace: str) -> bool:
         with suppress(ApiError):
-            return bool(await mode_of(self._cluster, namespace) or await self._context.grants.read(namespace))
+            return await self._context.acts_in(namespace)
         return True
 
     async def _until_none_is_held(self, namespace: str) -> None:
@@ -89,9 +89,7 @@ class HoldKeeper:
 
     async def _settle(self, service: Json) -> None:
         try:
-            await holding.settle(
-                self._cluster, obj.namespace(service), obj.name(service), self._timers.of(obj.namespace(service))
-            )
+            await holding.settle(self._context, obj.namespace(service), obj.name(service))
         except ApiError as error:
             if not (error.is_conflict or error.is_missing):
                 raise

@@ -16,7 +16,7 @@ from kubemolt.cluster.view import View, until
 from kubemolt.deployers import helm
 from kubemolt.detect import holds
 from kubemolt.engine import pods, slices
-from kubemolt.engine.context import together
+from kubemolt.engine.context import Context, together
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.releases import Releases
 from kubemolt.planning import ownership, services
@@ -129,8 +129,9 @@ def is_settled(service: Json, hold: Hold) -> bool:
     return in_place and hold.serving != hold.declared
 
 
-async def settle(cluster: Cluster, namespace: str, name: str, timer: holds.Timer, *, apart_from: str = "") -> None:
+async def settle(context: Context, namespace: str, name: str, *, apart_from: str = "") -> None:
     """Bring one Service's hold up to date. A plan that has moved its pods names itself in `apart_from`."""
+    cluster, timer = context.cluster, context.hold_timers.of(namespace)
     service = await cluster.get(SERVICES, namespace, name)
     if service is None or (hold := current_hold(service)) is None:
         return
@@ -142,7 +143,7 @@ async def settle(cluster: Cluster, namespace: str, name: str, timer: holds.Timer
         await _populate_bridge(cluster, service, wanted, found)
     elif not is_settled(service, wanted):
         would_empty = holds.has_ready_pod(hold.serving, found) and not holds.has_ready_pod(wanted.serving, found)
-        if would_empty and await _helm_went_back(cluster, service):
+        if would_empty and await _helm_went_back(context.releases, service):
             wanted = wanted.model_copy(update={"declared": hold.serving, "serving": hold.serving})
         await switch(cluster, service, wanted, wanted.serving)
 
@@ -157,9 +158,8 @@ async def _populate_bridge(cluster: Cluster, service: Json, hold: Hold, found: l
         )
 
 
-async def _helm_went_back(cluster: Cluster, service: Json) -> bool:
+async def _helm_went_back(releases: Releases, service: Json) -> bool:
     """Helm 3 sends nothing when it rolls back to a selector that a hold has kept in place."""
-    releases = Releases(cluster)
-    history = await releases.history(obj.namespace(service), helm.release_of(service))
+    history = await releases.history(obj.namespace(service), helm.local_release_of(service))
     newest = await releases.read(history[0]) if history else None
     return bool(obj.dig(newest and newest.manifest_of(service), "spec", "selector") == selectors.of_service(service))

@@ -27,6 +27,10 @@ class Leadership:
     def is_held(self) -> bool:
         return self._won.is_set()
 
+    def assume(self) -> None:
+        """For a process that competes with no replica."""
+        self._won.set()
+
     async def campaign(self, on_winning: Callable[[], None]) -> None:
         while True:
             try:

@@ -17,6 +17,7 @@ from kubemolt.planning import messages, rename
 from kubemolt.planning.assessment import Assessment, assess
 from kubemolt.planning.migration import Migration
 
+NO_POLICY = f"the ValidatingAdmissionPolicy {names.RESERVATION_POLICY} is not installed"
 _PROBE_LABELS = {"app": names.NAME}
 PROBE_SPEC = {
     "replicas": 0,
@@ -49,14 +50,16 @@ async def reservations_hold(cluster: Cluster, namespace: str) -> bool:
     return error is not None
 
 
-async def preflight(cluster: Cluster, migration: Migration, around: Surroundings) -> tuple[Assessment, list[Right]]:
+async def preflight(
+    cluster: Cluster, migration: Migration, around: Surroundings, *, tries: bool
+) -> tuple[Assessment, list[Right]]:
     """The verdict, and the rights over other objects that somebody would need to do the same by hand."""
     namespace = obj.namespace(migration.snapshot.target)
     assessment = assess(migration, around)
     served = await pods.matching(cluster, namespace, map(selectors.of_service, assessment.services))
     own = set(map(obj.uid, around.pods))
     others = [pod for pod in served if obj.uid(pod) not in own and obj.is_active(pod)]
-    if not assessment.blockers:
+    if tries and not assessment.blockers:
         writes = _writes(cluster, migration, around.pods, assessment.services, served)
         for claim, size in assessment.expansions:
             writes[f"expanding {obj.title(claim)}"] = cluster.try_patch(claim, quantities.requesting(size))
@@ -64,7 +67,7 @@ async def preflight(cluster: Cluster, migration: Migration, around: Surroundings
             if error:
                 assessment.blockers.append(f"{what} would be refused: {error}")
         if not await reservations_hold(cluster, namespace):
-            assessment.blockers.append(f"the ValidatingAdmissionPolicy {names.RESERVATION_POLICY} is not installed")
+            assessment.blockers.append(NO_POLICY)
     changed = {*map(obj.name, assessment.services), *map(obj.name, steered_by(migration.source, around.services))}
     rights = [Right("patch", resources.SERVICES, namespace, name) for name in sorted(changed)]
     followers = [

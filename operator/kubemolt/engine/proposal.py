@@ -71,7 +71,9 @@ async def propose(
     *,
     awaits_request: bool,
     lender: Lender | None = None,
+    tries: bool = True,
 ) -> Proposal:
+    """Without `tries` nothing is sent but reads, so a write that would be refused is not found."""
     kind = kinds.of(live)
     recorded, owned, borrowers = await asyncio.gather(
         custody.of(kind).survey(cluster, live), survey.owned(cluster, live), survey.borrowers(cluster, live)
@@ -102,13 +104,13 @@ async def propose(
     if wanted.new_name:
         snapshot.pace = rename.pace(live, around.budgets)
     encoded = snapshot.encode()
-    assessment, rights = await preflight(cluster, migration, around)
+    assessment, rights = await preflight(cluster, migration, around, tries=tries)
     if loan:
         assessment.concerns += loan.concerns
         if not (loan.has_arrived or request):
             assessment.blockers.append("its Deployment's pod labels do not match the new selector: change those first")
     for rollout in borrowers:
-        rights += await _include(cluster, migration, rollout, assessment)
+        rights += await _include(cluster, migration, rollout, assessment, tries=tries)
     # The snapshot counts twice, as room for it to grow while the plan runs.
     if (size := 2 * len(encoded) + len(json.dumps(wanted.fields))) > MAX_STORED_BYTES:
         assessment.blockers.append(f"its plan would take {size:,} bytes, and the limit is {MAX_STORED_BYTES:,}")
@@ -117,14 +119,18 @@ async def propose(
     return Proposal(migration, assessment, rights, migration.restarts(around.pods), restarting, encoded)
 
 
-async def propose_following(cluster: Cluster, migration: Migration, rollout: Json) -> Proposal:
+async def propose_following(cluster: Cluster, migration: Migration, rollout: Json, *, tries: bool = True) -> Proposal:
     """For a Rollout whose pods follow this migration of its Deployment."""
     change = migration.change
     wanted, lender = Wanted(change.selector, {}), Lender(change.old_selector, change.template)
-    return await propose(cluster, rollout, wanted, migration.snapshot.request, awaits_request=False, lender=lender)
+    return await propose(
+        cluster, rollout, wanted, migration.snapshot.request, awaits_request=False, lender=lender, tries=tries
+    )
 
 
-async def _include(cluster: Cluster, migration: Migration, rollout: Json, assessment: Assessment) -> list[Right]:
+async def _include(
+    cluster: Cluster, migration: Migration, rollout: Json, assessment: Assessment, *, tries: bool
+) -> list[Right]:
     """Add what the migration means for a Rollout that borrows from its target, and return the rights for that."""
     namespace, name = obj.namespace(rollout), obj.name(rollout)
     rights = [Right("patch", ROLLOUTS, namespace, name)]
@@ -134,7 +140,7 @@ async def _include(cluster: Cluster, migration: Migration, rollout: Json, assess
         rollout, migration.change, moves_services=bool(assessment.services)
     ):
         return rights
-    own = await propose_following(cluster, migration, rollout)
+    own = await propose_following(cluster, migration, rollout, tries=tries)
     assessment.blockers += [f"{obj.title(rollout)} has to follow it, and {each}" for each in own.assessment.blockers]
     assessment.concerns += [each for each in own.assessment.concerns if each not in assessment.concerns]
     assessment.notes += [each for each in own.assessment.notes if each not in assessment.notes]

@@ -95,4 +95,14 @@ class Record:
         self.plan = await self._cluster.remove_finalizer(self.plan, unchanged=True)
 
 
+class Draft(Record):
+    """The status that a plan would get, kept in memory."""
+
+    async def save(self, *, unchanged: bool = False) -> None:
+        self.plan = self.plan | {"status": self.status.to_json()}
+
+    async def announce(self, reason: str, message: str, *, warning: bool) -> None:
+        pass
+
+
 _WELL = (Phase.RUNNING, Phase.SUCCEEDED, Phase.SUPERSEDED)

@@ -32,7 +32,7 @@ async def _about_untouched(context: Context, revision: helm.Revision, history: l
 
 async def _about_crds(context: Context, revision: helm.Revision, history: list[Json]) -> list[Report]:
     cluster, found = context.cluster, []
-    crds = await crds_of(cluster, obj.namespace(revision.secret))
+    crds = await crds_of(cluster, obj.namespace(revision.secret)) if len(history) > 1 else []
     is_dropped = any(helm.release_of(crd) == revision.release and not revision.manifest_of(crd) for crd in crds)
     has_pruned = revision.status == helm.DEPLOYED or revision.timed_out
     if is_dropped and has_pruned and (before := await context.releases.read(helm.previous(history))):

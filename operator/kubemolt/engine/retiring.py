@@ -14,7 +14,7 @@ from kubemolt.detect import doubts, orphans
 from kubemolt.detect.inventory import Inventory
 from kubemolt.detect.orphans import NotAnOrphan, Orphan
 from kubemolt.engine import approval
-from kubemolt.engine.context import mode_of, together
+from kubemolt.engine.context import together
 from kubemolt.engine.run import Changed, Execution, Overtaken, Undo
 from kubemolt.engine.runner import Interruptions, Runner
 from kubemolt.planning import messages, retirement
@@ -56,7 +56,7 @@ class RetirementRunner(Runner):
         return await self._execution.context.inventories.read(self._execution.namespace)
 
     async def _confirmed(self, inventory: Inventory) -> Orphan:
-        mode = await mode_of(self._cluster, self._execution.namespace)
+        mode = await self._execution.context.mode_of(self._execution.namespace)
         if mode is None or (mode != names.AUTO and approval.is_own(self._record)):
             raise Undo(f"the namespace's label {names.MODE} changed")
         try:

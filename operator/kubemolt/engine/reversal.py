@@ -3,7 +3,7 @@
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.snapshot import Snapshot
-from kubemolt.engine.context import Context, mode_of
+from kubemolt.engine.context import Context
 from kubemolt.engine.proposal import Wanted, propose
 from kubemolt.engine.record import Record
 from kubemolt.planning.families import migration_of
@@ -36,7 +36,7 @@ async def begin_reversal(context: Context, record: Record) -> None:
         obstacles = (
             f"the old {obj.title(snapshot.original)} had not finished, and would run again: write a plan for that"
         )
-    elif await mode_of(cluster, obj.namespace(record.plan)) is None:
+    elif await context.mode_of(obj.namespace(record.plan)) is None:
         obstacles = "the namespace has not opted in"
     elif live is None or obj.is_ignored(live) or not _is_as_left(live, migration_of(snapshot)):
         obstacles = f"{obj.title(migration_of(snapshot).destination)} has changed since, and that change would be lost"

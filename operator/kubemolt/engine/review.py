@@ -13,8 +13,9 @@ from kubemolt.detect.change import revision_of
 from kubemolt.engine.approval import APPROVE_AGAIN, Blocked, require_covered, require_startable, require_target
 from kubemolt.engine.context import Context
 from kubemolt.engine.defaults import defaulted
+from kubemolt.engine.preflight import NO_POLICY
 from kubemolt.engine.proposal import Wanted, propose, store
-from kubemolt.engine.record import Record
+from kubemolt.engine.record import Draft, Record
 from kubemolt.planning.migration import as_declared
 
 OLM_RETRY_SECONDS = 3
@@ -28,7 +29,7 @@ async def review(context: Context, record: Record) -> None:
     revision = revision_of(live) if live else None
     if not (status.target_revision and (request or spec.approved)):
         status.target_revision = revision
-    await require_startable(cluster, record)
+    await require_startable(context, record)
     if status.target_revision != revision:
         message = f"{obj.title(target)} changed after the plan was made"
         if request:
@@ -58,6 +59,8 @@ async def review(context: Context, record: Record) -> None:
         return
     wanted = Wanted(selector, fields, spec.new_name, replaces_pods=spec.pods == "Replace")
     proposal = await propose(cluster, live, wanted, request, awaits_request=False)
+    if isinstance(record, Draft):  # The policies are installed once the caller has seen it and agreed.
+        proposal.assessment.blockers = [each for each in proposal.assessment.blockers if not each.endswith(NO_POLICY)]
     if not proposal.obstacles:
         require_covered(record, proposal.touches, kind.resource.plural)
     await store(record, proposal, approved=spec.approved)

@@ -16,7 +16,7 @@ from kubemolt.planning import findings
 
 async def review_drift(context: Context, record: Record) -> None:
     cluster, target = context.cluster, plan.target_of(record.plan)
-    mode, live = await require_startable(cluster, record), await cluster.reread(target)
+    mode, live = await require_startable(context, record), await cluster.reread(target)
     outdated = f"{obj.title(target)} or its deployer's record has changed"
     history = await examine.history_of(context, live) if live else []
     drift = await examine.drift_of(context, live, history) if live else None

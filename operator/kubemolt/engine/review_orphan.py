@@ -9,7 +9,7 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.detect import orphans
 from kubemolt.detect.orphans import NotAnOrphan, Orphan
 from kubemolt.engine.approval import APPROVE_AGAIN, Blocked, is_own, require_covered, require_startable
-from kubemolt.engine.context import Context, mode_of
+from kubemolt.engine.context import Context
 from kubemolt.engine.preflight import refusal
 from kubemolt.engine.record import Record
 from kubemolt.planning import messages, retirement
@@ -17,7 +17,7 @@ from kubemolt.planning import messages, retirement
 
 async def review_orphan(context: Context, record: Record) -> None:
     cluster, status, target = context.cluster, record.status, plan.target_of(record.plan)
-    approved, mode = plan.spec_of(record.plan).approved, await require_startable(cluster, record)
+    approved, mode = plan.spec_of(record.plan).approved, await require_startable(context, record)
     inventory = await context.inventories.read(obj.namespace(target))
     try:
         orphan = orphans.examine(inventory, obj.name(target))
@@ -75,7 +75,7 @@ async def _doubts_of_restoring(cluster: Cluster, orphan: Orphan, remains: Remain
 
 async def begin_restoring(context: Context, record: Record) -> None:
     cluster, target = context.cluster, plan.target_of(record.plan)
-    if await mode_of(cluster, obj.namespace(target)) is None:
+    if await context.mode_of(obj.namespace(target)) is None:
         await record.refuse_undoing("the namespace has not opted in")
     elif await cluster.reread(target):
         await record.refuse_undoing(f"another {obj.title(target)} exists")

@@ -9,7 +9,7 @@ from kubemolt.detect import leftovers
 from kubemolt.detect.change import revision_of
 from kubemolt.engine import examine
 from kubemolt.engine.approval import APPROVE_AGAIN, Blocked, require_startable, require_target
-from kubemolt.engine.context import Context, mode_of
+from kubemolt.engine.context import Context
 from kubemolt.engine.preflight import refusal
 from kubemolt.engine.record import Record
 from kubemolt.planning import findings, messages, removal
@@ -19,7 +19,7 @@ from kubemolt.planning.migration import as_declared
 async def review_removal(context: Context, record: Record) -> None:
     cluster, status = context.cluster, record.status
     spec, target = plan.spec_of(record.plan), plan.target_of(record.plan)
-    await require_startable(cluster, record)
+    await require_startable(context, record)
     live, paths, preamble = await cluster.reread(target), spec.remove or [], ""
     if plan.origin_of(record.plan) == names.LEFTOVERS:
         found = await examine.leftovers_of(context, live, await examine.history_of(context, live)) if live else []
@@ -50,7 +50,7 @@ async def review_removal(context: Context, record: Record) -> None:
 async def begin_putting_back(context: Context, record: Record) -> None:
     snapshot = Removal.decode(record.status.snapshot or "")
     live = await context.cluster.reread(snapshot.original)
-    if await mode_of(context.cluster, obj.namespace(record.plan)) is None:
+    if await context.mode_of(obj.namespace(record.plan)) is None:
         await record.refuse_undoing("the namespace has not opted in")
     elif live is None or obj.is_ignored(live) or leftovers.scheduling(live) != snapshot.scheduling:
         await record.refuse_undoing(f"{obj.title(snapshot.original)} has changed since, and that change would be lost")

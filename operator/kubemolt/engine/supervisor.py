@@ -1,6 +1,7 @@
 """Keeps one task on each unfinished plan."""
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,11 +12,12 @@ from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase, StepName
+from kubemolt.api.resources import PLANS
 from kubemolt.cluster import lease
 from kubemolt.cluster.errors import ApiError
 from kubemolt.engine import strategies
 from kubemolt.engine.approval import blocking
-from kubemolt.engine.context import Context, cancel, is_going, mode_of
+from kubemolt.engine.context import Context, cancel, is_going
 from kubemolt.engine.record import Record
 from kubemolt.engine.run import Execution
 from kubemolt.engine.runner import Interruptions, Runner
@@ -49,15 +51,6 @@ def _lease_name(stored: Json) -> str:
     return f"{names.NAME}-{obj.digest(obj.title(plan.target_of(stored)))}"
 
 
-def _wants_undoing(stored: Json) -> bool:
-    """Whether a plan that has succeeded has a request to undo it that has not been answered."""
-    conditions = obj.dig(stored, "status", "conditions", default=[])
-    is_new = obj.dig(stored, "status", "observedGeneration") != stored["metadata"]["generation"]
-    is_open = is_new or not any(each["reason"] == "UndoRefused" for each in conditions)
-    has_succeeded = obj.dig(stored, "status", "phase") == Phase.SUCCEEDED and not obj.is_deleting(stored)
-    return has_succeeded and bool(stored["spec"].get("undo")) and is_open
-
-
 def _is_set_to_retire(record: Record) -> bool:
     """Restoring never waits for a place."""
     spec = record.plan["spec"]
@@ -85,7 +78,7 @@ class Supervisor:
             return
         phase = obj.dig(stored, "status", "phase")
         if job is None:
-            if phase in plan.FINISHED and names.FINALIZER not in obj.finalizers(stored) and not _wants_undoing(stored):
+            if plan.is_over(stored):
                 return
             job = self._start(stored)
         if (successor := obj.annotations(stored).get(names.SUPERSEDED_BY)) and not job.interruptions.successor.done():
@@ -97,6 +90,12 @@ class Supervisor:
         if seen != job.seen:
             job.seen = seen
             job.news.set()
+
+    async def take_up(self, namespace: str) -> None:
+        """Resume what the command line left in a namespace that has opted in."""
+        for stored in await self.cluster.find(PLANS, namespace, names.ATTENDED):
+            self.notice(stored)
+            self.wake(stored)
 
     def claim(self, stored: Json) -> asyncio.Future[bool]:
         """Run this plan here as soon as it is running. The caller says in the future whether it admitted the update."""
@@ -113,6 +112,11 @@ class Supervisor:
         """Whether this process is at a point where a handover would keep a workload frozen or a client waiting."""
         running = (job.running.status for job in self._jobs.values() if job.running)
         return any(status.has_yet_to(StepName.REPLACE, StepName.AWAIT_UPDATE) for status in running)
+
+    async def finish_swaps(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self.is_swapping and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
 
     async def stop(self) -> None:
         await cancel(job.task for job in self._jobs.values() if job.task)
@@ -133,8 +137,11 @@ class Supervisor:
                 if live is None:
                     return
                 record = Record(self.cluster, live)
-                if record.status.phase in plan.FINISHED and not _wants_undoing(live):
-                    await self._clear_up(record)
+                # A plan of the command line's is left to it, until its namespace opts in.
+                is_left = names.ATTENDED in obj.labels(live) and not await self.context.acts_in(obj.namespace(live))
+                if is_left or (record.status.phase in plan.FINISHED and not plan.wants_undoing(live)):
+                    if not is_left:
+                        await self._clear_up(record)
                     # Nothing is awaited between this check and the job's end, so no news is missed.
                     if not job.news.is_set():
                         del self._jobs[obj.uid(stored)]
@@ -155,7 +162,7 @@ class Supervisor:
 
     async def _clear_up(self, record: Record) -> None:
         stored, grants = record.plan, self.context.grants
-        if record.status.started_at and await grants.read(obj.namespace(stored)):
+        if record.status.started_at and await grants.exist(obj.namespace(stored)):
             for name in (_lease_name(stored), *strategies.of(stored).leases):
                 await lease.discard(self.cluster, stored, name)
             await grants.unpin(stored)
@@ -227,14 +234,14 @@ class Supervisor:
     async def _gives_up(self, record: Record, job: _Job) -> bool:
         """End a plan that its namespace has shut out."""
         namespace = obj.namespace(record.plan)
-        has_rights = await self.context.grants.read(namespace)
+        has_rights = await self.context.grants.exist(namespace)
         # A namespace that is being deleted takes no new Lease.
         if await is_going(self.cluster, namespace):
             if has_rights:
                 await self._runner(record, job).leave()
                 await self.context.grants.unpin(record.plan)
             await record.unprotect()
-        elif has_rights or await mode_of(self.cluster, namespace) or record.status.steps[0].finished_at:
+        elif has_rights or await self.context.mode_of(namespace) or record.status.steps[0].finished_at:
             return False
         else:
             await record.supersede(f"Namespace {namespace} opted out before the plan began", "NotOptedIn")

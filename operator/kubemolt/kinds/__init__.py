@@ -18,5 +18,11 @@ WORKLOADS = tuple(kind for kind in ALL if kind.children in (REPLICA_SETS, CONTRO
 _BY_NAME = {kind.resource.kind: kind for kind in ALL}
 
 
+def find(manifest: Json) -> Kind | None:
+    """For an object that may be of any kind, or a namesake from another group."""
+    kind = _BY_NAME.get(manifest["kind"])
+    return kind if kind and kind.resource.describes(manifest) else None
+
+
 def of(workload: Json) -> Kind:
     return _BY_NAME[workload["kind"]]

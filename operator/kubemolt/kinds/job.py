@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
@@ -25,6 +27,7 @@ class Job(Kind):
         *("selector", "template", "completions", "completionMode"),
         *("podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy"),
     )
+    defaults: ClassVar[Json] = {"completions": 1, "completionMode": "NonIndexed"}
     runs_once = True
     has_memory = True
 

@@ -5,7 +5,7 @@ ControllerRevisions. Any other kind is simply created again.
 """
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from typing import ClassVar, Literal
 
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
@@ -22,6 +22,8 @@ class Kind(ABC):
     """Of the spec."""
     rollout_fields: tuple[str, ...] = ()
     """The fields of the spec that say what is rolled out, and how."""
+    defaults: ClassVar[Json] = {}
+    """What the API server fills in among the immutable fields, for comparing manifests without it."""
     allocated_fields: tuple[str, ...] = ()
     """Those that the API server fills in if they are blank, with a value that nothing else has."""
     dependents: tuple[Resource, ...] = ()
@@ -37,6 +39,8 @@ class Kind(ABC):
     """Whether creating it again does its work again."""
     has_memory = False
     """Whether its status holds what its controller cannot work out again."""
+    silent_failure = ""
+    """What happens where the API server accepts a change to its immutable fields."""
     resume_command = ""
     undo_command = ""
 

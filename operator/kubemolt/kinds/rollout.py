@@ -71,6 +71,9 @@ class Rollout(Kind):
     revision_annotation = argo.REVISION
     steers_services = True
     has_memory = True
+    silent_failure = (
+        "its new selector would strand its ReplicaSets and skip the canary steps. `kubemolt migrate -f` keeps both"
+    )
     resume_command = "kubectl argo rollouts promote {name} -n {namespace}"
     undo_command = "kubectl argo rollouts undo {name} -n {namespace}"
 

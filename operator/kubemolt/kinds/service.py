@@ -17,6 +17,7 @@ class Service(Kind):
     resource = SERVICES
     children = ENDPOINT_SLICES
     immutable_fields = ("clusterIP",)
+    silent_failure = "it would stay headless, although the update passes. `kubemolt migrate -f` gives it an address"
     allocated_fields = ("clusterIP", "clusterIPs")
 
     @property

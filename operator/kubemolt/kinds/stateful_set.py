@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import ClassVar
 
 from kubemolt.api import objects as obj
 from kubemolt.api import quantities
@@ -53,6 +54,7 @@ class StatefulSet(Kind):
     immutable_fields = ("selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates")
     rollout_fields = ("template", "updateStrategy", "minReadySeconds")
     hash_label = "controller-revision-hash"
+    defaults: ClassVar[Json] = {"podManagementPolicy": "OrderedReady"}
     claim_field = "volumeClaimTemplates"
     has_memory = True
 

@@ -1,10 +1,10 @@
-"""Kinds with immutable fields that kubemolt never recreates, and the safe way to change each by hand."""
+"""Kinds with immutable fields that the operator never recreates, and the safe way to change each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from kubemolt.api import objects as obj
-from kubemolt.api import quantities
+from kubemolt.api import quantities, resources
 from kubemolt.api.objects import Json
 from kubemolt.api.values import are_same
 
@@ -14,7 +14,9 @@ class Untouched:
     changes: Callable[[Json, Json], list[str]]
     """The immutable fields in which two manifests differ."""
     way_out: str
-    """`{delete}` stands for the command that deletes the object."""
+    """`{migrate}` stands for the command that recreates the object."""
+    effect: str = ""
+    """What recreating it does. Empty where that could lose data, and so is never done."""
 
 
 def _differing(old: Json, new: Json, defaults: Json) -> list[str]:
@@ -52,13 +54,14 @@ def _claim(old: Json, new: Json) -> list[str]:
 
 _BINDING = Untouched(
     _binding,
-    "Give the binding a new name in the chart, so that Helm creates it before it deletes the old one. "
-    "If its subjects can do without their rights for a moment, upgrade again after: {delete}",
+    "Give the binding a new name, so that it is created before the old one is deleted. Or deploy again "
+    "after: {migrate}",
+    "a copy keeps its subjects' old rights until it has been created again",
 )
 _SEALED = Untouched(
     _sealed,
-    "Give it a new name in the chart, so that its pods roll over to the new one. "
-    "If no pod has to start meanwhile, upgrade again after: {delete}",
+    "Give it a new name, so that its pods roll over to the new one. Or deploy again after: {migrate}",
+    "it is absent for a moment, and running pods keep the old content until they restart",
 )
 BY_KIND = {
     "RoleBinding": _BINDING,
@@ -67,12 +70,17 @@ BY_KIND = {
     "Secret": _SEALED,
     "StorageClass": Untouched(
         _storage_class,
-        "Existing volumes do not depend on it and keep their settings, and new claims wait while it is gone. "
-        "Upgrade again after: {delete}",
+        "Existing volumes do not depend on it. Deploy again after: {migrate}",
+        "existing volumes keep their settings, and new claims wait while it is absent",
     ),
     "PersistentVolumeClaim": Untouched(
         _claim,
-        "Do not delete it, which can delete its data. Put the old values back in the chart, or add a claim of another "
-        "name and copy the data. Annotate the old one helm.sh/resource-policy=keep before it leaves the chart",
+        "Do not delete it, which can delete its data. Put the old values back, or add a claim of another "
+        "name and copy the data. Annotate the old one helm.sh/resource-policy=keep before it leaves a chart",
     ),
 }
+
+
+def find(manifest: Json) -> Untouched | None:
+    kind = BY_KIND.get(manifest["kind"])
+    return kind if kind and resources.of_kind(manifest["kind"]).describes(manifest) else None

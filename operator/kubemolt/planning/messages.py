@@ -77,15 +77,26 @@ def subject(migration: Migration) -> str:
     return " and ".join([*(["selector"] if has_new_selector or not others else []), *others])
 
 
-def outcome(migration: Migration, restarts: int) -> str:
-    if not migration.snapshot.selector:
+def outcome(selector: Json, restarts: int) -> str:
+    if not selector:
         return "it is created again"
     return "its pods are rolled out by its own strategy" if restarts else "no pod restarts"
 
 
+def would_migrate(result: str, command: str) -> str:
+    return f"kubemolt can migrate it, and {result}. Before deploying, run: {command}"
+
+
+def would_refuse(obstacles: str) -> str:
+    return f"kubemolt would not migrate it, because {obstacles}"
+
+
 def migrated(plan: Json, migration: Migration, restarts: int) -> str:
     changed = f"the {subject(migration)} of {obj.title(migration.snapshot.target)}"
-    return f"kubemolt changed {changed} with MigrationPlan {obj.name(plan)}; {outcome(migration, restarts)}"
+    return (
+        f"kubemolt changed {changed} with MigrationPlan {obj.name(plan)}; "
+        f"{outcome(migration.snapshot.selector, restarts)}"
+    )
 
 
 def services_behind(services: list[str], migration: Migration) -> str:

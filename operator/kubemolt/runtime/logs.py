@@ -6,7 +6,8 @@ import sys
 import structlog
 
 
-def configure(*, verbose: bool) -> None:
+def configure(*, verbose: bool, only: str | None = None) -> None:
+    """With `only`, nothing is logged but that module's warnings."""
     shared: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,
@@ -24,4 +25,8 @@ def configure(*, verbose: bool) -> None:
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     logging.getLogger("kopf").setLevel(logging.WARNING)
-    logging.getLogger("kubemolt").setLevel(logging.DEBUG if verbose else logging.INFO)
+    logging.getLogger(only or "kubemolt").setLevel(
+        logging.WARNING if only else logging.DEBUG if verbose else logging.INFO
+    )
+    if only:
+        logging.getLogger().setLevel(logging.CRITICAL)

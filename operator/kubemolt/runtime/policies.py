@@ -177,7 +177,7 @@ def _plan_rights() -> list[Json]:
     return policy_of(f"{names.NAME}-plan-rights", [rule(PLANS, "CREATE", "UPDATE")], steers, *validations)
 
 
-def _plan_status() -> list[Json]:
+def plan_status() -> list[Json]:
     return policy_of(
         f"{names.NAME}-plan-status",
         [rule(PLANS, "UPDATE", subresource="status")],
@@ -190,10 +190,9 @@ def _plan_status() -> list[Json]:
 
 
 def safeguards() -> list[Json]:
-    """The reservations come last, so that when they are in force all are."""
+    """Those that a plan needs, whoever runs it. The reservations come last, so that when they are in force all are."""
     return [
         *_plan_rights(),
-        *_plan_status(),
         *_bridges(),
         *_steering(),
         *_fences(),

@@ -12,12 +12,12 @@ import structlog
 from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import LEASES, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
+from kubemolt.api.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS
 from kubemolt.cluster import certificates
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, following
-from kubemolt.engine.preflight import refusal
+from kubemolt.engine.presence import VALIDATING_WEBHOOK, probe
 from kubemolt.handlers.admission import MUTATE, VALIDATE
 from kubemolt.runtime import webhooks
 from kubemolt.runtime.install import NotReady, wait_until
@@ -89,14 +89,13 @@ class Registration:
                 await self._cluster.delete(registered, unchanged=True)
 
     async def _probe_says(self, words: str) -> bool:
-        metadata = {"generateName": "probe-", "namespace": self._home, "annotations": {names.MARKER: "probe"}}
-        return words in str(
-            await refusal(self._cluster.create(LEASES.type_meta | {"metadata": metadata}, dry_run=True))
-        )
+        return words in str(await probe(self._cluster, self._home))
 
     async def _complete(self) -> None:
         """A call that fails shows as well as an answer that the validating webhook is in force."""
-        await wait_until(lambda: self._probe_says(webhooks.MIGRATE), "the API server has not loaded kubemolt's webhook")
+        await wait_until(
+            lambda: self._probe_says(VALIDATING_WEBHOOK), "the API server has not loaded kubemolt's webhook"
+        )
         await self._publish(rewrites=False, creates=True)
 
     async def _publish(self, *, rewrites: bool, creates: bool) -> bool:

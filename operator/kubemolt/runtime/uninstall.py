@@ -23,9 +23,9 @@ class Unfinished(Exception):
     pass
 
 
-async def uninstall(settings: Settings, timeout: timedelta, *, in_cluster: bool) -> None:
+async def uninstall(settings: Settings, timeout: timedelta, kubeconfig: str | None, context: str | None) -> None:
     """The operator is stopped first, since it would register its webhooks again. This process finishes its work."""
-    async with Cluster.connect(in_cluster=in_cluster) as cluster:
+    async with Cluster.connect(kubeconfig, context) as cluster:
         operator = await cluster.get(DEPLOYMENTS, settings.home, names.NAME)
         try:
             async with asyncio.timeout(timeout.total_seconds()) as limit:

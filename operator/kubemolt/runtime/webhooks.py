@@ -4,9 +4,9 @@ from kubemolt import kinds
 from kubemolt.api import names
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import LEASES, MUTATING_WEBHOOKS, SERVICES, VALIDATING_WEBHOOKS, Resource
+from kubemolt.engine.presence import VALIDATING_WEBHOOK
 from kubemolt.kinds.kind import Kind
 
-MIGRATE = f"migrate.{names.GROUP}"
 TIMEOUT_SECONDS = 30
 MUTATING_TIMEOUT_SECONDS = 10
 
@@ -89,5 +89,5 @@ def validating(client: Json) -> Json:
     # The operator tries this on a Lease, the one thing that it may write before any namespace has opted in.
     rules.append(rule(LEASES, "CREATE"))
     settings = {"failurePolicy": "Fail", "sideEffects": "NoneOnDryRun", "timeoutSeconds": TIMEOUT_SECONDS}
-    webhook = _webhook(MIGRATE, client, rules, NEW_MARKER) | settings
+    webhook = _webhook(VALIDATING_WEBHOOK, client, rules, NEW_MARKER) | settings
     return VALIDATING_WEBHOOKS.type_meta | {"metadata": {"name": names.NAME}, "webhooks": [webhook]}

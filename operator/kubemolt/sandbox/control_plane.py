@@ -45,7 +45,7 @@ class Sandbox:
     def environment(self) -> dict[str, str]:
         """The caller's environment, with kubectl and Helm pointed at the sandbox and away from the user's files."""
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(("HELM_", "KUBECTL_"))}
-        private = ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME")
+        private = ("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "XDG_STATE_HOME")
         folders = {key: str(self.folder / key.lower()) for key in private}
         return inherited | folders | {"KUBECONFIG": str(self.kubeconfig), "KUBERC": "off"}
 
@@ -70,6 +70,10 @@ class Sandbox:
             self._processes[name] = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self.environment, start_new_session=True
             )
+
+    @property
+    def pids(self) -> dict[str, int]:
+        return {name: process.pid for name, process in self._processes.items()}
 
     def log(self, name: str) -> Path:
         return self.folder / f"{name}.log"

@@ -21,7 +21,7 @@ from kubemolt.engine.record import Record
 from kubemolt.engine.run import Changed, Run
 from kubemolt.engine.steps.bridge import release_services
 from kubemolt.planning.migration import Migration
-from kubemolt.planning.pauses import LENDERS_PLAN, OWN_PLAN, cause_of, resumption
+from kubemolt.planning.pauses import LENDERS_PLAN, OWN_PLAN, cause_of, label, resumption
 from kubemolt.planning.plans import plan_for, plan_name
 
 QUIET_SECONDS = 0.25
@@ -88,7 +88,9 @@ async def _follow(run: Run, rollout: Json) -> None:
         if proposal.obstacles:
             raise Changed(f"{obj.title(rollout)} cannot follow: {proposal.obstacles}")
         spec = {"selector": run.migration.change.selector, "approved": True}
-        record = Record(cluster, stored or await cluster.create(plan_for(rollout, name, names.ADMISSION, spec)))
+        manifest = plan_for(rollout, name, names.ADMISSION, spec)
+        manifest = obj.patched(manifest, label(names.ATTENDED, obj.labels(run.record.plan).get(names.ATTENDED)))
+        record = Record(cluster, stored or await cluster.create(manifest))
         await store(record, proposal, approved=True)
         stored = record.plan
     await run.wait_on(stored, lambda now: not plan.status_of(now).has_yet_to(*plan.MOVING))

@@ -86,9 +86,9 @@ async def _label_pods(run: Run, wanted: list[Hold]) -> None:
 
 async def release_services(run: Run) -> None:
     await repoint.repoint(run)
-    timer, status = run.context.hold_timers.of(run.namespace), run.record.status
     await together(
-        holding.settle(run.cluster, run.namespace, name, timer, apart_from=run.record.name) for name in status.services
+        holding.settle(run.context, run.namespace, name, apart_from=run.record.name)
+        for name in run.record.status.services
     )
 
 

@@ -1,0 +1,25 @@
+"""The cluster and the namespace that a command's options mean."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from kubemolt.cli.failure import Failure
+from kubemolt.cli.options import Flags
+from kubemolt.cluster.client import Cluster
+from kubemolt.cluster.errors import ApiError
+
+C = TypeVar("C", bound=Cluster)
+
+
+@asynccontextmanager
+async def connected(client: type[C], flags: Flags) -> AsyncIterator[tuple[C, str]]:
+    async with client.connect(flags.kubeconfig, flags.context) as cluster:
+        if flags.user:
+            cluster.credentials.impersonation = {"Impersonate-User": flags.user}
+        try:
+            yield cluster, flags.namespace or cluster.credentials.namespace
+        except ApiError as error:
+            if error.is_unauthorized:
+                raise Failure(f"{cluster.server} does not accept the kubeconfig's credentials. Log in again") from None
+            raise
