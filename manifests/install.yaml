@@ -1324,30 +1324,6 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kubemolt-plan-status
-spec:
-  failurePolicy: Fail
-  matchConditions:
-  - expression: 'true'
-    name: applies
-  matchConstraints:
-    resourceRules:
-    - apiGroups:
-      - kubemolt.dev
-      apiVersions:
-      - v1alpha1
-      operations:
-      - UPDATE
-      resources:
-      - migrationplans/status
-  validations:
-  - expression: authorizer.group('admissionregistration.k8s.io').resource('mutatingwebhookconfigurations').name('kubemolt').check('patch').allowed()
-    message: kubemolt acts on a MigrationPlan's status, so only kubemolt and the cluster's administrators may write it
-    reason: Forbidden
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
   name: kubemolt-plan-rights
 spec:
   failurePolicy: Fail
@@ -1449,6 +1425,30 @@ spec:
   - expression: '!object.spec.approved || oldObject == null || !(object.spec.strategy == ''Retire'' && ''pods'' in oldObject.?status.?touches.orValue([]))
       || authorizer.group('''').resource(''pods'').namespace(request.namespace).check(''delete'').allowed() || authorizer.group('''').resource(''pods'').subresource(''eviction'').namespace(request.namespace).check(''create'').allowed()'
     message: Approving this MigrationPlan needs the right to delete or evict pods
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kubemolt-plan-status
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: 'true'
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - kubemolt.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - UPDATE
+      resources:
+      - migrationplans/status
+  validations:
+  - expression: authorizer.group('admissionregistration.k8s.io').resource('mutatingwebhookconfigurations').name('kubemolt').check('patch').allowed()
+    message: kubemolt acts on a MigrationPlan's status, so only kubemolt and the cluster's administrators may write it
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1723,18 +1723,18 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kubemolt-plan-status
+  name: kubemolt-plan-rights
 spec:
-  policyName: kubemolt-plan-status
+  policyName: kubemolt-plan-rights
   validationActions:
   - Deny
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: kubemolt-plan-rights
+  name: kubemolt-plan-status
 spec:
-  policyName: kubemolt-plan-rights
+  policyName: kubemolt-plan-status
   validationActions:
   - Deny
 ---

@@ -31,7 +31,7 @@ def binding(role):
 
 
 def backups(output):
-    return [Path(each) for each in re.findall(r"Its backup is (\S+)", output)]
+    return [Path(each) for each in re.findall(r"The backup of .* is (\S+)", output)]
 
 
 def test_each_is_recreated_with_a_private_backup_and_the_deploy_then_passes(plain):
@@ -92,5 +92,5 @@ def test_a_refused_creation_is_restored_and_a_killed_run_is_finished(plain):
         eventually(lambda: trap.sprung.is_set() and plain.get("ConfigMap") is None)
         process.kill()
     proxy.traps.clear()
-    assert "Resuming" in plain.molt("migrate", "--yes", through, objects=[sealed("ConfigMap", "b")])
+    assert "was begun and has not ended" in plain.molt("migrate", "--yes", through, objects=[sealed("ConfigMap", "b")])
     assert plain.get("ConfigMap")["data"] == {"key": "b"}

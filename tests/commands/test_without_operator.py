@@ -4,13 +4,14 @@ import signal
 
 import pytest
 
-from harness.manifests import NEW, OLD, V1, V2, deployment, service, stateful_set
+from harness.manifests import NEW, OLD, V1, V2, deployment, migration_plan, service, stateful_set
 from harness.namespace import Namespace
 from harness.operator import ROOT
 from harness.proxy import KILL, Proxy, Trap
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
 from kubemolt.api import resources
+from kubemolt.runtime.install import install_for_plans
 from kubemolt.sandbox import binaries, control_plane
 from kubemolt.sandbox.observer import observing, ready_endpoints
 
@@ -29,6 +30,13 @@ def bare(cluster, request):
         yield made
 
 
+@pytest.fixture
+def ns(bare):
+    """With what the first run installs."""
+    bare.observer.call(install_for_plans(bare.observer.cluster, bare.name))
+    return bare
+
+
 def test_nothing_is_installed_until_the_caller_agrees_and_then_helm_passes(bare):
     bare.release(3, service(OLD), deployment(OLD))
     bare.rolled_out()
@@ -39,7 +47,7 @@ def test_nothing_is_installed_until_the_caller_agrees_and_then_helm_passes(bare)
     assert "Restarts: 0 pods" in bare.molt("migrate", "--dry-run", objects=wanted)
     asking = ("migrate", "deployment/web", "--selector=app.kubernetes.io/name=web")
     assert "add --yes" in bare.molt(*asking, code=2)
-    assert "Install the MigrationPlan CRD and 8 of" in bare.molt(*asking, stdin="y\nn\n", code=1)
+    assert "Install the MigrationPlan CRD and 9 of" in bare.molt(*asking, stdin="y\nn\n", code=1)
     assert bare.call("find", resources.CRDS, "") == bare.call("find", resources.POLICIES, "") == []
 
     with bare.observer.recording(resources.ENDPOINT_SLICES, bare.name) as slices:
@@ -50,61 +58,70 @@ def test_nothing_is_installed_until_the_caller_agrees_and_then_helm_passes(bare)
     assert "Nothing is left to migrate" in bare.molt("migrate", objects=wanted)
 
 
-def test_a_killed_run_is_resumed_and_can_be_undone(bare):
-    trace = bare.deploy(service(OLD), stateful_set(OLD))
-    proxy = Proxy(bare.sandbox)
-    bare.observer.call(proxy.start())
-    bare.cleanup.callback(lambda: bare.observer.call(proxy.stop()))
-    through = f"--kubeconfig={bare.sandbox.write_kubeconfig('proxied', bare.sandbox.token, proxy.url)}"
-    proxy.traps[bare.name] = Trap(lambda _, path, body: "statefulsets" in path and b'"finalizers": null' in body, KILL)
-    with bare.molting("migrate", "--yes", through, objects=[stateful_set(NEW)]):
-        eventually(lambda: proxy.traps[bare.name].sprung.is_set() and bare.get("StatefulSet") is None)
+def test_a_killed_run_is_resumed_and_can_be_undone(ns):
+    trace = ns.deploy(service(OLD), stateful_set(OLD))
+    proxy = Proxy(ns.sandbox)
+    ns.observer.call(proxy.start())
+    ns.cleanup.callback(lambda: ns.observer.call(proxy.stop()))
+    through = f"--kubeconfig={ns.sandbox.write_kubeconfig('proxied', ns.sandbox.token, proxy.url)}"
+    proxy.traps[ns.name] = Trap(lambda _, path, body: "statefulsets" in path and b'"finalizers": null' in body, KILL)
+    with ns.molting("migrate", "--yes", through, objects=[stateful_set(NEW)]):
+        eventually(lambda: proxy.traps[ns.name].sprung.is_set() and ns.get("StatefulSet") is None)
     # Or the second run would first wait until it has expired.
-    bare.kubectl("delete", "leases", "--all")
-    assert "Resuming" in bare.molt("migrate", "--yes", objects=[stateful_set(NEW)])
-    [stored] = bare.finished()
-    assert obj.selector(bare.get("Service")) == NEW
-    bare.molt("undo", obj.name(stored))
-    assert obj.selector(bare.get("StatefulSet")) == {"matchLabels": OLD} and trace.fewest_endpoints() == 3
+    ns.kubectl("delete", "leases", "--all")
+    assert "was begun and has not ended" in ns.molt("migrate", "--yes", objects=[stateful_set(NEW)])
+    [stored] = ns.finished()
+    assert obj.selector(ns.get("Service")) == NEW
+    ns.molt("undo", obj.name(stored))
+    assert obj.selector(ns.get("StatefulSet")) == {"matchLabels": OLD} and trace.fewest_endpoints() == 3
     trace.assert_pods_kept()
-    bare.assert_tidy()
+    ns.assert_tidy()
 
 
-def test_ctrl_c_in_a_rollout_keeps_serving_and_says_how_to_resume(bare):
-    trace = bare.deploy(service(V1), deployment(V1, replicas=2))
-    with bare.molting(
+def test_ctrl_c_in_a_rollout_keeps_serving_and_says_how_to_resume(ns):
+    trace = ns.deploy(service(V1), deployment(V1, replicas=2))
+    with ns.molting(
         "migrate", "--yes", objects=[service(V2), deployment(V2, replicas=2, image="web:2", start=1)]
     ) as process:
         next(line for line in process.stdout if line.startswith("  done") and "Replace" in line)
         process.send_signal(signal.SIGINT)
         advice = process.stdout.read().splitlines()[-1]
         assert process.wait() == 130
-    bare.run_suggested(advice)
-    assert bare.images() == ["web:2"] * 2 and obj.selector(bare.get("Service")) == V2 and trace.fewest_endpoints() == 2
+    ns.run_suggested(advice)
+    assert ns.images() == ["web:2"] * 2 and obj.selector(ns.get("Service")) == V2 and trace.fewest_endpoints() == 2
     trace.assert_old_pods_kept_their_labels()
-    bare.assert_tidy()
+    ns.assert_tidy()
 
 
-def test_it_has_no_rights_but_the_callers(bare):
-    bare.deploy(service(OLD), deployment(OLD))
-    bare.molt("migrate", "deploy/web", "-l", "app=first", "--yes")
-    bare.kubectl("create", "rolebinding", "team", "--clusterrole=admin", "--user=team")
-    asking, before = ("migrate", "deploy/web", "-l", "app=shop", "--yes", "--as=team"), bare.versions()
-    assert 'User "team" cannot list resource "migrationplans"' in bare.molt(*asking, code=2)
-    bare.user("team", ("list", "migrationplans,replicationcontrollers"))
-    assert "patch migrationplans/status" in bare.molt(*asking, code=2)
-    assert bare.versions() == before
-    bare.kubectl("delete", "role,rolebinding", "team-0")
-    bare.user(
-        "team", ("watch,list,get,create,patch,delete", "migrationplans,migrationplans/status,replicationcontrollers")
-    )
-    bare.molt(*asking)
-    assert obj.selector(bare.get("Service")) == {"app": "shop"}
+def test_ctrl_c_does_not_leave_a_workload_without_pods(ns):
+    ns.deploy(deployment(OLD, stop=1))
+    with ns.molting("migrate", "deploy/web", "-l", "app=shop", "--replace-pods", "--yes") as process:
+        eventually(lambda: not ns.pods())
+        process.send_signal(signal.SIGINT)
+        assert "Going on until the workload runs again" in process.stdout.read()
+    eventually(lambda: len(ns.pods()) == 3)
 
 
-def test_the_chart_takes_over_what_was_installed(bare):
-    bare.apply(deployment(OLD, replicas=0))
-    bare.molt("migrate", "deploy/web", "-l", "app=shop", "--yes")
-    helm = bare.sandbox.binaries.helm4
-    bare.run(helm, "install", "kubemolt", ROOT / "manifests/chart", "--namespace=kubemolt", "--create-namespace")
-    assert "no operator answers" in bare.molt("enable", code=1)
+def test_a_plan_that_nobody_has_previewed_is_shown_before_it_is_approved(ns):
+    ns.deploy(service(OLD), deployment(OLD))
+    ns.apply(migration_plan(NEW, approved=True))
+    assert "Keeps serving: Service web" in ns.molt("approve", "web-labels", stdin="n\n", code=1)
+    assert not ns.plans()[0]["spec"]["approved"]
+    ns.molt("approve", "web-labels")
+    assert obj.selector(ns.get("Service")) == NEW
+
+
+def test_a_namespaces_administrator_may_preview_and_no_more(ns):
+    ns.deploy(service(OLD), deployment(OLD))
+    ns.kubectl("create", "rolebinding", "team", "--clusterrole=admin", "--user=team")
+    ns.user("team", ("list", "migrationplans"))
+    before = ns.versions()
+    output = ns.molt("migrate", "deploy/web", "-l", "app=shop", "--yes", "--as=team", code=2)
+    assert "Restarts: 0 pods" in output and "only the cluster's administrators may run a plan" in output
+    assert ns.versions() == before and not ns.plans()
+
+
+def test_the_chart_takes_over_what_was_installed(ns):
+    helm = ns.sandbox.binaries.helm4
+    ns.run(helm, "install", "kubemolt", ROOT / "manifests/chart", "--namespace=kubemolt", "--create-namespace")
+    assert "no operator answers" in ns.molt("enable", code=1)

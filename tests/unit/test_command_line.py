@@ -8,7 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from harness.manifests import NEW, OLD, V1, V2, claim_template, definition, deployment, job, service, stateful_set
+from harness.manifests import (
+    NEW,
+    OLD,
+    V1,
+    V2,
+    claim_template,
+    definition,
+    deployment,
+    headless,
+    job,
+    service,
+    stateful_set,
+)
 from harness.namespace import as_documents
 from kubemolt.api import objects as obj
 from kubemolt.api import resources, selectors
@@ -51,7 +63,12 @@ COMPARISONS = {
         1,
         "Service web would get",
     ),
-    "a Service left behind": ([service(OLD), deployment(OLD)], [deployment(NEW)], 1, "Service web would select no pod"),
+    "a Service left behind": (
+        [service(OLD), deployment(OLD)],
+        [service(OLD), deployment(NEW)],
+        1,
+        "Service web would select no pod",
+    ),
     "a mistyped Service": ([service(OLD), deployment(OLD)], [service({"app": "wbe"})], 0, "Outage: Service web"),
     "an image": ([deployment(OLD)], [deployment(OLD, image="web:2", meta={"namespace": "default"})], 0, "0 warnings"),
     "another namespace": ([deployment(OLD)], [deployment(NEW, meta={"namespace": "b"})], 0, "0 warnings"),
@@ -62,6 +79,38 @@ COMPARISONS = {
         "0 warnings",
     ),
     "a Job": ([job()], [job("job:2")], 1, "spec.template.spec.containers[0].image: job:1 -> job:2"),
+    "a pull policy spelt out": (
+        [job()],
+        [
+            obj.with_spec(
+                job(),
+                template={
+                    "spec": obj.pod_spec(job())
+                    | {"containers": [{"name": "job", "image": "job:1", "imagePullPolicy": "IfNotPresent"}]}
+                },
+            )
+        ],
+        0,
+        "0 warnings",
+    ),
+    "a Job that Flux forces": (
+        [job()],
+        [job("b", meta={"annotations": {"kustomize.toolkit.fluxcd.io/force": "enabled"}})],
+        0,
+        "Flux deletes it",
+    ),
+    "a workload replaced by another": (
+        [service(OLD), deployment(OLD)],
+        [service(OLD), deployment(NEW, name="b")],
+        0,
+        "Outage: Service web",
+    ),
+    "headless to a load balancer": (
+        [headless(service(OLD))],
+        [obj.with_spec(service(OLD), type="LoadBalancer")],
+        1,
+        "spec.clusterIP: None -> unset",
+    ),
     "a hook": ([job(meta=HOOK)], [job("job:2", meta=HOOK)], 0, "0 warnings"),
     "a custom resource": ([CRD, gadget(size=1, b=1)], [CRD, gadget(size=2, b=2)], 1, "spec.size: 1 -> 2"),
     "a dropped CRD": ([CRD, service(OLD)], [service(OLD)], 0, "deletes it, with every object of its kind"),

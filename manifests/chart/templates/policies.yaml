@@ -133,39 +133,6 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: kubemolt-plan-status
-spec:
-  failurePolicy: Fail
-  matchConditions:
-  - expression: 'true'
-    name: applies
-  matchConstraints:
-    resourceRules:
-    - apiGroups:
-      - kubemolt.dev
-      apiVersions:
-      - v1alpha1
-      operations:
-      - UPDATE
-      resources:
-      - migrationplans/status
-  validations:
-  - expression: authorizer.group('admissionregistration.k8s.io').resource('mutatingwebhookconfigurations').name('kubemolt').check('patch').allowed()
-    message: kubemolt acts on a MigrationPlan's status, so only kubemolt and the cluster's administrators may write it
-    reason: Forbidden
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: kubemolt-plan-status
-spec:
-  policyName: kubemolt-plan-status
-  validationActions:
-  - Deny
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
   name: kubemolt-plan-rights
 spec:
   failurePolicy: Fail
@@ -275,6 +242,39 @@ metadata:
   name: kubemolt-plan-rights
 spec:
   policyName: kubemolt-plan-rights
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kubemolt-plan-status
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: 'true'
+    name: applies
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - kubemolt.dev
+      apiVersions:
+      - v1alpha1
+      operations:
+      - UPDATE
+      resources:
+      - migrationplans/status
+  validations:
+  - expression: authorizer.group('admissionregistration.k8s.io').resource('mutatingwebhookconfigurations').name('kubemolt').check('patch').allowed()
+    message: kubemolt acts on a MigrationPlan's status, so only kubemolt and the cluster's administrators may write it
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kubemolt-plan-status
+spec:
+  policyName: kubemolt-plan-status
   validationActions:
   - Deny
 ---

@@ -42,6 +42,11 @@ class Hold(Model):
         return bool(selectors.bridges(self.serving))
 
     @property
+    def selectors(self) -> tuple[Labels, ...]:
+        """Any that the Service may get. The declared one is first."""
+        return self.declared, self.serving, self.translated, *self.follows
+
+    @property
     def label(self) -> str:
         """EndpointSlices copy their Service's labels, so this shows which selector they were built from."""
         return obj.digest(self.serving)
@@ -62,5 +67,4 @@ class Hold(Model):
         if hold.expects and not hold.follows:
             return None
         hold.declared, hold.serving = selectors.unsteered(hold.declared), selectors.unsteered(hold.serving)
-        queried = (hold.declared, hold.serving, hold.translated, *hold.follows)
-        return hold if all(map(selectors.is_valid, queried)) else None
+        return hold if all(map(selectors.is_valid, hold.selectors)) else None

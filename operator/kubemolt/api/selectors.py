@@ -1,6 +1,8 @@
 """Label selectors, with the API server's meaning."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 
 from kubemolt.api import argo, names
 from kubemolt.api import objects as obj
@@ -101,3 +103,17 @@ def bridges(labels: Labels) -> Labels:
 
 def unbridged(labels: Labels) -> Labels:
     return {key: value for key, value in labels.items() if not key.startswith(names.BRIDGE_PREFIX)}
+
+
+class LabelIndex:
+    """Names with their labels, so that a thousand selectors need not each try a thousand."""
+
+    def __init__(self, labelled: Iterable[tuple[str, Labels]]) -> None:
+        self._by_label: defaultdict[tuple[str, str], list[tuple[str, Labels]]] = defaultdict(list)
+        for each in labelled:
+            for label in each[1].items():
+                self._by_label[label].append(each)
+
+    def selected_by(self, selector: Labels) -> set[str]:
+        candidates = min((self._by_label.get(label, []) for label in selector.items()), key=len, default=[])
+        return {name for name, labels in candidates if contains(selector, labels)}

@@ -4,14 +4,11 @@ import shlex
 
 from kubemolt.api.objects import Json
 from kubemolt.cli import files
-from kubemolt.cli.connection import connected
 from kubemolt.cli.failure import Failure, errors_as_one_line
 from kubemolt.cli.options import Flags
 from kubemolt.cli.screen import Screen, brief, counted, placed, reference
-from kubemolt.cluster.reading import Reading
-from kubemolt.detect.outlook import Outlook, immutable_paths
-from kubemolt.engine import forecast
-from kubemolt.engine.rehearsal import Malformed
+from kubemolt.detect.outlook import Malformed, Manifest, Outlook, immutable_paths
+from kubemolt.planning import comparison
 
 
 def _migrate_command(flags: Flags, named: list[str], *, recursive: bool) -> str:
@@ -26,10 +23,9 @@ async def check(flags: Flags, named: list[str], against: list[str], *, recursive
     with errors_as_one_line(Malformed):
         if against:
             old = files.read(against, recursive=recursive)
-            outlooks, gaps = forecast.from_manifests(old, manifests, flags.namespace or "default", command), []
+            outlooks, gaps = comparison.from_manifests(old, manifests, flags.namespace or "default", command), []
         else:
-            async with connected(Reading, flags) as (cluster, namespace):
-                outlooks, gaps = await forecast.from_cluster(cluster, manifests, namespace, command), cluster.gaps
+            outlooks, gaps = await _with_cluster(flags, manifests, command)
     screen, notable = Screen(flags), [each for each in outlooks if each.refusal or each.services or each.warnings]
     totals = {
         "objects": sum(bool(each.manifest.source) for each in outlooks),
@@ -51,6 +47,16 @@ async def check(flags: Flags, named: list[str], against: list[str], *, recursive
             "bold",
         )
     return int(bool(totals["refused"] or (strict and totals["warnings"])))
+
+
+async def _with_cluster(flags: Flags, manifests: list[Manifest], command: str) -> tuple[list[Outlook], list[str]]:
+    # Loading the client would take longer than a whole comparison.
+    from kubemolt.cli.connection import connected
+    from kubemolt.cluster.reading import Reading
+    from kubemolt.engine import forecast
+
+    async with connected(Reading, flags) as (cluster, namespace):
+        return await forecast.from_cluster(cluster, manifests, namespace, command), cluster.gaps
 
 
 def _verdict(outlook: Outlook) -> str:

@@ -8,12 +8,14 @@ from kubemolt.cli.failure import Failure
 from kubemolt.cli.options import Flags
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
+from kubemolt.runtime import logs
 
 C = TypeVar("C", bound=Cluster)
 
 
 @asynccontextmanager
 async def connected(client: type[C], flags: Flags) -> AsyncIterator[tuple[C, str]]:
+    logs.configure(verbose=False, only="kubemolt.engine.supervisor")
     async with client.connect(flags.kubeconfig, flags.context) as cluster:
         if flags.user:
             cluster.credentials.impersonation = {"Impersonate-User": flags.user}

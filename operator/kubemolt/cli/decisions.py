@@ -1,6 +1,8 @@
 """`kubemolt approve` and `kubemolt undo`."""
 
-from typing import Literal
+from collections.abc import Awaitable, Callable
+
+import typer
 
 from kubemolt.api import objects as obj
 from kubemolt.api import plan
@@ -8,7 +10,7 @@ from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
 from kubemolt.cli import timeline
 from kubemolt.cli.connection import connected
-from kubemolt.cli.driver import Driver
+from kubemolt.cli.driver import Driver, preview_of
 from kubemolt.cli.failure import Failure
 from kubemolt.cli.options import Flags
 from kubemolt.cli.screen import Screen, placed
@@ -17,38 +19,60 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.engine.attendance import Attended
 
 
-def _objection(stored: Json, field: str) -> str | None:
-    phase = plan.phase_of(stored)
-    if field == "undo":
-        return (
-            None
-            if phase in (Phase.RUNNING, Phase.SUCCEEDED, Phase.ROLLED_BACK)
-            else "only one that is running or has succeeded can be undone"
+async def approve(flags: Flags, name: str, *, watch: bool, yes: bool) -> int:
+    return await _decide(flags, name, _approve, watch=watch, yes=yes)
+
+
+async def undo(flags: Flags, name: str, *, watch: bool, yes: bool) -> int:
+    return await _decide(flags, name, _undo, watch=watch, yes=yes)
+
+
+# Returns the plan, and what to ask of it if anything.
+Decision = Callable[[Screen, Driver, Json], Awaitable[tuple[Json, dict[str, bool] | None]]]
+
+
+async def _approve(screen: Screen, driver: Driver, stored: Json) -> tuple[Json, dict[str, bool] | None]:
+    if plan.is_over(stored) or not await driver.prepare([stored]):
+        return stored, None
+    if obj.dig(stored, "status", "startedAt"):
+        return stored, {}
+    seen = preview_of(stored) if plan.phase_of(stored) == Phase.AWAITING_APPROVAL else None
+    if not (seen and driver.is_served):
+        [stored] = await driver.reviewed([await driver.ask(stored, approved=False)])
+        is_waiting = plan.phase_of(stored) == Phase.AWAITING_APPROVAL
+        if not is_waiting or preview_of(stored) != seen:
+            timeline.show(screen, stored)
+            if not (is_waiting and screen.confirm("Approve this?")):
+                return stored, None
+    return stored, {"approved": True}
+
+
+async def _undo(screen: Screen, driver: Driver, stored: Json) -> tuple[Json, dict[str, bool] | None]:
+    if plan.phase_of(stored) not in (Phase.RUNNING, Phase.SUCCEEDED):
+        raise Failure(
+            f"{placed(stored)} is {plan.phase_of(stored) or 'Pending'}, and only one that is running or has "
+            f"succeeded can be undone"
         )
-    return "it has ended" if phase in plan.FINISHED and phase != Phase.SUCCEEDED else None
+    if not await driver.prepare([stored]):
+        raise typer.Exit(1)
+    if stored["spec"]["undo"] and plan.is_over(stored):
+        stored = await driver.ask(stored, undo=False)  # It was refused, and only a change asks again.
+    return stored, {"undo": True}
 
 
-async def decide(flags: Flags, name: str, field: Literal["approved", "undo"], *, watch: bool, yes: bool) -> int:
-    screen = Screen(flags, yes=yes)
+async def _decide(flags: Flags, name: str, decision: Decision, *, watch: bool, yes: bool) -> int:
+    screen, is_left = Screen(flags, yes=yes), False
     async with connected(Cluster, flags) as (cluster, namespace):
-        stored = await find_plan(cluster, namespace, name)
+        stored, driver = (
+            await find_plan(cluster, namespace, name),
+            await Driver.of(screen, Attended(cluster), namespace),
+        )
         timeline.show(screen, stored)
-        if objection := _objection(stored, field):
-            raise Failure(f"{placed(stored)} is {plan.phase_of(stored) or 'Pending'}, and {objection}")
-        is_due = plan.phase_of(stored) == Phase.SUCCEEDED if field == "undo" else False
-        if is_due or not plan.is_over(stored):
-            driver = await Driver.of(screen, Attended(cluster), namespace)
-            if not await driver.install():
-                return 1
-            await driver.require_rights([stored])
-            if is_due and stored["spec"]["undo"] and not plan.wants_undoing(stored):
-                stored = await driver.ask(stored, undo=False)  # It was refused, and only a change asks again.
-            has_started = field == "approved" and obj.dig(stored, "status", "startedAt")
-            stored = await driver.ask(stored, **({} if has_started else {field: True}))
-            if watch or not driver.is_served:
-                [stored] = await driver.see_through([stored])
-                screen.emit(timeline.as_data(stored))
-                return int(not plan.has_done_as_asked(stored))
+        stored, spec = await decision(screen, driver, stored)
+        if spec is not None and (is_left := driver.is_served and not watch):
+            stored = await driver.ask(stored, **spec)
             screen.say(f"The operator has been asked. Follow it with: {timeline.command('status --watch', stored)}")
+        elif spec is not None:
+            stored = next(iter(await driver.see_through([stored], **spec)), stored)
     screen.emit(timeline.as_data(stored))
-    return 0
+    return int(not (is_left or plan.has_done_as_asked(stored)))

@@ -1,18 +1,19 @@
 """Sees the plans of one namespace through: by the operator where one serves it, and otherwise in this process."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Self
 
 from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import CRDS, PLANS, POLICIES
+from kubemolt.api.plan import Phase
+from kubemolt.api.resources import CRDS, PLANS
 from kubemolt.cli import timeline
-from kubemolt.cli.failure import Failure
+from kubemolt.cli.failure import Failure, errors_as_one_line
 from kubemolt.cli.screen import Screen, placed
-from kubemolt.cluster.access import missing_rights
+from kubemolt.cluster.access import has_right, missing_rights
 from kubemolt.cluster.errors import ApiError
 from kubemolt.engine import attendance, presence
 from kubemolt.engine.attendance import Attended, attending
@@ -34,40 +35,30 @@ class Driver:
     async def plans(self) -> list[Json]:
         return await self._cluster.find(PLANS, self.namespace) if await self._cluster.serves(PLANS) else []
 
-    async def install(self) -> bool:
-        """False if the caller declines."""
+    async def prepare(self, plans: list[Json]) -> bool:
+        """See that these can be run here. False if the caller declines what that takes."""
         if self.is_served:
             return True
-        try:
-            missing = await install.missing_for_plans(self._cluster, self.namespace)
-            if missing:
-                policies = sum(each["kind"] == POLICIES.kind for each in missing)
-                parts = ["the MigrationPlan CRD"] * any(map(CRDS.describes, missing)) + [
-                    f"{policies} of kubemolt's admission policies"
-                ] * bool(policies)
-                self._screen.say(
-                    "A plan is stored in the cluster, and policies keep other controllers off its pods while it runs."
-                )
-                if not self._screen.confirm(
-                    f"Install {' and '.join(parts) or 'their bindings'}, for the whole cluster?"
-                ):
-                    return False
-                await install.install_for_plans(self._cluster, self.namespace)
-                self._screen.say(f"Installed {' and '.join(parts) or 'their bindings'}.")
-        except (ApiError, install.NotReady) as error:
+        if not await has_right(self._cluster, None, attendance.ADMINISTRATORS):
             raise Failure(
-                f"cannot install the MigrationPlan CRD and its policies, which takes the cluster's "
-                f"administrator: {error}"
-            ) from None
-        return True
-
-    async def require_rights(self, plans: list[Json]) -> None:
-        rights = list(dict.fromkeys(right for each in plans for right in attendance.rights_for(each)))
-        if not self.is_served and (missing := await missing_rights(self._cluster, None, rights)):
-            raise Failure(
-                f"no operator serves namespace {self.namespace}, and to run a plan yourself you must be "
-                f"allowed to {', '.join(missing)}"
+                f"no operator serves namespace {self.namespace}, and only the cluster's administrators may run a plan "
+                f"themselves. Ask one to, or to install kubemolt and run: kubemolt enable {self.namespace}"
             )
+        rights = list(dict.fromkeys(right for each in plans for right in attendance.rights_for(each)))
+        if lacking := await missing_rights(self._cluster, None, rights):
+            raise Failure(f"to run a plan in namespace {self.namespace}, you must be allowed to {', '.join(lacking)}")
+        if not (missing := await install.missing_for_plans(self._cluster)):
+            return True
+        policies = {obj.name(each) for each in missing if not CRDS.describes(each)}
+        parts = ["the MigrationPlan CRD"] * any(map(CRDS.describes, missing))
+        parts += [f"{len(policies)} of kubemolt's admission policies"] * bool(policies)
+        self._screen.say("A plan is stored in the cluster, and policies keep other controllers off its pods meanwhile.")
+        if not self._screen.confirm(f"Install {' and '.join(parts)}, for the whole cluster?"):
+            return False
+        with errors_as_one_line(install.NotReady):
+            await install.install_for_plans(self._cluster, self.namespace)
+        self._screen.say(f"Installed {' and '.join(parts)}.")
+        return True
 
     async def create(self, manifest: Json) -> Json:
         query = {"fieldManager": names.COMMAND_MANAGER}
@@ -95,59 +86,73 @@ class Driver:
                     ) from None
                 stored = live
 
-    @asynccontextmanager
-    async def _running(self, plans: list[Json]) -> AsyncIterator[None]:
+    def _running(self, plans: list[Json]) -> AbstractAsyncContextManager[None]:
+        def explain() -> None:
+            with suppress(OSError):  # The terminal may have gone.
+                self._screen.say("Going on until the workload runs again. Ctrl-C again stops at once.", "yellow")
+
         if self.is_served:
-            yield
-            return
-        for each in plans[:1]:
-            try:
-                await self._cluster.patch(each, {"status": {}}, subresource="status", dry_run=True)
-            except ApiError as error:
-                if error.is_forbidden:
-                    raise Failure(
-                        f"only an administrator may run a plan beside the operator. Let that run it: kubemolt "
-                        f"enable --mode plan {self.namespace}"
-                    ) from None
-                raise
-        async with attending(self._context, self.namespace, {obj.labels(each)[names.ATTENDED] for each in plans}):
-            yield
+            return nullcontext()
+        return attending(self._context, self.namespace, {obj.labels(each)[names.ATTENDED] for each in plans}, explain)
 
     async def reviewed(self, plans: list[Json]) -> list[Json]:
-        """Wait for their previews."""
+        """With their previews. None of them is approved."""
+        if not self.is_served:
+            return await together(attendance.preview(self._context, each) for each in plans)
         try:
-            async with asyncio.timeout(REVIEW_SECONDS + len(plans)), self._running(plans):
+            async with asyncio.timeout(REVIEW_SECONDS + len(plans)):
                 return await timeline.follow(self._screen, self._cluster, plans, timeline.is_answered)
         except TimeoutError:
             raise Failure("the operator has not previewed the plan. See: kubemolt doctor") from None
 
-    async def see_through(self, plans: list[Json]) -> list[Json]:
-        """Follow them until they end. One that stalls gets its timeout, and as much again for being undone."""
+    async def see_through(self, plans: list[Json], **spec: bool) -> list[Json]:
+        """Ask this of them, and follow them until they end. One that stalls gets its timeout twice, for undoing too."""
         patience = 2 * max(plan.spec_of(each).timeout_seconds for each in plans) + REVIEW_SECONDS
         try:
-            async with asyncio.timeout(patience), self._running(plans):
-                ended = await timeline.follow(self._screen, self._cluster, plans)
-        except (TimeoutError, asyncio.CancelledError) as cause:
-            ended = list(filter(None, await together(map(self._cluster.refresh, plans))))
-            for each in (each for each in ended if not plan.is_over(each)):
+            asked = [await self.ask(each, **spec) for each in plans]
+            async with asyncio.timeout(patience), self._running(asked):
+                for each in await timeline.follow(self._screen, self._cluster, asked):
+                    timeline.show_outcome(self._screen, each)
+        except TimeoutError:
+            pass
+        finally:
+            latest = list(filter(None, await together(map(self._withdraw, plans))))
+            for each in (each for each in latest if plan.phase_of(each) == Phase.RUNNING):
                 advice = (
                     "The operator goes on. Follow it with" if self.is_served else "It has not ended. Resume it with"
                 )
                 self._screen.say(
                     f"{advice}: {timeline.command('status --watch' if self.is_served else 'approve', each)}", "yellow"
                 )
-            if isinstance(cause, TimeoutError):
-                return ended
-            raise
-        for each in ended:
-            timeline.show_outcome(self._screen, each)
-        return ended
+        return latest
+
+    async def _unless_started(self, stored: Json, act: Callable[[Json], Awaitable[object]]) -> Json | None:
+        """Returns the plan as it was last seen."""
+        while (live := await self._cluster.refresh(stored)) and not obj.dig(live, "status", "startedAt"):
+            try:
+                await act(live)
+                break
+            except ApiError as error:
+                if not error.is_conflict:
+                    raise
+        return live
+
+    async def _withdraw(self, stored: Json) -> Json | None:
+        """An approved plan that has not started would do so later, with nobody watching."""
+
+        async def withdraw(live: Json) -> None:
+            if live["spec"]["approved"] and plan.phase_of(live) not in plan.FINISHED:
+                await self._cluster.patch(
+                    live, {"spec": {"approved": False}}, unchanged=True, manager=names.COMMAND_MANAGER
+                )
+
+        return await self._unless_started(stored, withdraw)
 
     async def discard(self, plans: list[Json]) -> None:
-        """Those that have not started. An approved one that is Blocked would start by itself, with nobody watching."""
-        for live in filter(None, await together(map(self._cluster.refresh, plans))):
-            if not obj.dig(live, "status", "startedAt"):
-                await self._cluster.delete(await self._cluster.remove_finalizer(live, unchanged=True), unchanged=True)
+        async def delete(live: Json) -> None:
+            await self._cluster.delete(await self._cluster.remove_finalizer(live, unchanged=True), unchanged=True)
+
+        await together(self._unless_started(each, delete) for each in plans)
 
 
 def preview_of(stored: Json) -> tuple[object, ...]:

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import typer
 
 from kubemolt.cluster.errors import ApiError, NoCredentials
-from kubemolt.runtime import logs
 
 ERROR = 2
 INTERRUPTED = 130
@@ -43,7 +42,6 @@ async def _until_signalled(work: Awaitable[int]) -> int:
 
 
 def finish(work: Awaitable[int]) -> None:
-    logs.configure(verbose=False, only="kubemolt.engine.supervisor")
     with errors_as_one_line(NoCredentials, ApiError):
         try:
             raise typer.Exit(asyncio.run(_until_signalled(work)))

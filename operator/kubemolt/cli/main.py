@@ -149,18 +149,18 @@ def status(
 @with_flags
 def approve(flags: Flags, name: Annotated[str, PLAN_NAME], watch: Watch = False, yes: Yes = False) -> Awaitable[int]:
     """Approve a MigrationPlan. Where no operator serves its namespace, also run or resume it."""
-    from kubemolt.cli.decisions import decide
+    from kubemolt.cli.decisions import approve
 
-    return decide(flags, name, "approved", watch=watch, yes=yes)
+    return approve(flags, name, watch=watch, yes=yes)
 
 
 @app.command()
 @with_flags
 def undo(flags: Flags, name: Annotated[str, PLAN_NAME], watch: Watch = False, yes: Yes = False) -> Awaitable[int]:
     """Take back a MigrationPlan that is running or has succeeded."""
-    from kubemolt.cli.decisions import decide
+    from kubemolt.cli.decisions import undo
 
-    return decide(flags, name, "undo", watch=watch, yes=yes)
+    return undo(flags, name, watch=watch, yes=yes)
 
 
 class Mode(StrEnum):

@@ -1,5 +1,6 @@
 """`kubemolt migrate`."""
 
+import asyncio
 import math
 import secrets
 from collections.abc import Awaitable, Callable
@@ -20,11 +21,11 @@ from kubemolt.cli.options import Flags
 from kubemolt.cli.screen import Screen, counted, placed, reference
 from kubemolt.cluster.client import Cluster
 from kubemolt.detect import cautions
-from kubemolt.detect.outlook import Manifest, Outlook, immutable_paths, key_of, remedy_by_hand
+from kubemolt.detect.outlook import Malformed, Manifest, Outlook, immutable_paths, key_of, remedy_by_hand
 from kubemolt.engine import attendance, stateless
 from kubemolt.engine.attendance import Attended
 from kubemolt.engine.context import together
-from kubemolt.engine.rehearsal import Malformed, Rehearsal
+from kubemolt.engine.rehearsal import Rehearsal
 from kubemolt.kinds import untouched
 from kubemolt.planning import messages
 from kubemolt.planning.plans import fields_of, plan_for, plan_name
@@ -87,36 +88,45 @@ class _Session:
         )
         return [await work(driver, group) for driver, group in groups if group]
 
-    async def _see_through(self, plans: list[Json]) -> None:
-        ended = [each for group in await self._each_namespace(Driver.see_through, plans) for each in group]
-        self._is_well &= all(map(plan.has_done_as_asked, ended))
-        self.results += ended
+    async def _see_through(self, plans: list[Json], **spec: bool) -> None:
+        """A namespace is begun only if all before it went well."""
+
+        async def see_through(driver: Driver, group: list[Json]) -> None:
+            if self._is_well:
+                ended = await driver.see_through(group, **spec)
+                self._is_well = all(map(plan.has_done_as_asked, ended))
+                self.results += ended
+
+        await self._each_namespace(see_through, plans)
+
+    async def _agrees(self, question: str, plans: list[Json]) -> bool:
+        self._is_well = self._screen.confirm(question) and all(await self._each_namespace(Driver.prepare, plans))
+        if not self._is_well:
+            self._screen.say("Nothing was changed.", "bold")
+        return self._is_well
 
     async def _resume(self, targets: list[Json]) -> None:
         """Until it has ended, a target may be frozen or missing."""
         keys = set(map(key_of, targets))
-        stored = [each for driver in self._drivers.values() for each in await driver.plans()]
         running = [
             each
-            for each in stored
+            for driver in self._drivers.values()
+            for each in await driver.plans()
             if key_of(plan.target_of(each)) in keys
             and _has_begun(each)
-            and not (self._drivers[obj.namespace(each)].is_served and _only_waits(each))
+            and not (driver.is_served and _only_waits(each))
         ]
         halfway = [each for each in targets if untouched.find(each) and stateless.is_unfinished(self._cluster, each)]
         for each in (*running, *halfway):
-            self._screen.say(
-                f"{placed(each)} was begun and has not ended",
-                "bold",
-                label="Would resume:" if self._request.dry_run else "Resuming:",
-            )
+            self._screen.say(f"{placed(each)} was begun and has not ended", "bold")
+            if each in running:
+                timeline.show_preview(self._screen, each)
         if self._request.dry_run:
             self._is_well = not (running or halfway)
-            return
-        await self._each_namespace(Driver.require_rights, running)
-        await self._see_through([await self._drivers[obj.namespace(each)].ask(each) for each in running])
-        for each in halfway:
-            await self._recreate(each)
+        elif (running or halfway) and await self._agrees("Resume that first?", running):
+            for each in halfway:
+                await self._recreate(each)
+            await self._see_through(running)
 
     def _plan(self, target: Json, spec: Json) -> Json:
         timeout = {"timeoutSeconds": math.ceil(self._request.timeout.total_seconds())}
@@ -168,23 +178,16 @@ class _Session:
                 screen.say("Nothing is left to migrate." if is_idle else "Nothing was changed.", "bold")
                 return int(not self._is_well)
             drafts = [each for each in due if each in drafts]
-            if not (
-                screen.confirm(f"Migrate {counted(len(due) + len(objects), 'object')}?")
-                and all(await self._each_namespace(lambda driver, _: driver.install(), drafts))
-            ):
-                screen.say("Nothing was changed.", "bold")
+            if not await self._agrees(f"Migrate {counted(len(due) + len(objects), 'object')}?", drafts):
                 return 1
-            await self._each_namespace(Driver.require_rights, drafts)
             ready = [each for each in due if each not in drafts] + await self._confirmed(drafts, stored)
             # A workload's new pods may need the new ConfigMap or rights.
             for each in objects:
                 if self._is_well:
-                    stateless.begin(self._cluster, each.live or {}, each.wanted)
+                    backup = stateless.begin(self._cluster, each.live or {}, each.wanted)
+                    screen.say(f"The backup of {placed(each.wanted)} is {backup}")
                     await self._recreate(each.wanted)
-            if self._is_well:
-                await self._see_through(
-                    [await self._drivers[obj.namespace(each)].ask(each, approved=True) for each in ready]
-                )
+            await self._see_through(ready, approved=True)
         finally:
             await self._each_namespace(Driver.discard, stored)
         if self._is_well:
@@ -226,12 +229,23 @@ class _Session:
         return [each for each in plans if plan.phase_of(each) == Phase.AWAITING_APPROVAL]
 
     async def _recreate(self, target: Json) -> None:
+        """Ctrl-C waits until the object is there again, and its fate is told."""
+
+        async def recreate() -> None:
+            try:
+                await stateless.finish(self._cluster, target)
+            except stateless.NotRecreated as error:
+                self._is_well = False
+                self._screen.say(str(error), "bold red", label="Failed:")
+            else:
+                self.recreated.append(reference(target))
+                self._screen.say(f"{placed(target)} is created again", "bold green", label="Succeeded:")
+
+        work = asyncio.create_task(recreate())
         try:
-            self._screen.say(await stateless.finish(self._cluster, target), "bold green", label="Succeeded:")
-            self.recreated.append(reference(target))
-        except stateless.NotRecreated as error:
-            self._screen.say(str(error), "bold red", label="Failed:")
-            self._is_well = False
+            await asyncio.shield(work)
+        finally:
+            await asyncio.wait([work])
 
     def _next_step(self) -> str:
         if self._request.spec is None:
@@ -241,12 +255,7 @@ class _Session:
 
 
 def _has_begun(stored: Json) -> bool:
-    is_about_to = (
-        stored["spec"]["approved"]
-        and names.ATTENDED in obj.labels(stored)
-        and plan.phase_of(stored) == Phase.AWAITING_APPROVAL
-    )
-    return not plan.is_over(stored) and bool(obj.dig(stored, "status", "startedAt") or is_about_to)
+    return bool(obj.dig(stored, "status", "startedAt")) and not plan.is_over(stored)
 
 
 def _only_waits(stored: Json) -> bool:

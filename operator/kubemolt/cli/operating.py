@@ -44,7 +44,7 @@ def run(
     verbose: Annotated[bool, typer.Option("--verbose", help="Log every step and admission request.")] = False,
 ) -> None:
     """Run the operator."""
-    import asyncio
+    import uvloop
 
     from kubemolt.cli.failure import errors_as_one_line
     from kubemolt.cluster.errors import ApiError, NoCredentials
@@ -78,7 +78,8 @@ def run(
     )
     in_cluster = not local and "KUBECONFIG" not in os.environ
     with errors_as_one_line(NoCredentials, ApiError, NotReady):
-        asyncio.run(operator.run(settings, serving, in_cluster=in_cluster))
+        # asyncio's own loop keeps 256 KiB for each TLS connection, and each watch is one.
+        uvloop.run(operator.run(settings, serving, in_cluster=in_cluster))
 
 
 @app.command(rich_help_panel=_PANEL)

@@ -1,6 +1,5 @@
 """`kubemolt scan`."""
 
-import gc
 from contextlib import suppress
 from decimal import Decimal
 
@@ -27,8 +26,6 @@ _HEADINGS = {
 
 
 async def scan(flags: Flags, *, everywhere: bool) -> int:
-    # Parsed JSON has no cycles, and looking for them in each page takes longer than parsing it.
-    gc.set_threshold(200_000)
     async with connected(Reading, flags) as (cluster, namespace):
         found = await sweep.sweep(cluster, "" if everywhere else namespace)
         if not (everywhere or found or cluster.unseen):

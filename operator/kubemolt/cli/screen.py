@@ -95,8 +95,8 @@ class Screen:
     def confirm(self, question: str) -> bool:
         if self._yes:
             return True
-        # asyncio's own handler would leave the question waiting after Ctrl-C.
-        handler = signal.signal(signal.SIGINT, _cancel)
+        # asyncio's own handlers would leave the question waiting.
+        handlers = {each: signal.signal(each, _cancel) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
         try:
             with Path("/dev/tty").open() if self.has_read_stdin else nullcontext(sys.stdin) as answers:
                 print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
@@ -104,7 +104,8 @@ class Screen:
         except OSError:
             answer = ""
         finally:
-            signal.signal(signal.SIGINT, handler)
+            for each, handler in handlers.items():
+                signal.signal(each, handler)
         if not answer:
             raise Failure("nobody answered, so nothing more is changed. To go on without asking, add --yes")
         return answer.strip().lower() in ("y", "yes")

@@ -74,6 +74,8 @@ async def of_all(flags: Flags, *, everywhere: bool, watch: bool) -> int:
         async with following(view) as changed:
             while True:
                 changed.clear()
+                if view.denial:
+                    raise view.denial
                 news = [each for each in view.items if seen.get(obj.uid(each)) != _row(each)[:5]]
                 news.sort(key=lambda each: (obj.namespace(each), each["metadata"]["creationTimestamp"]))
                 if screen.wants_data:

@@ -114,6 +114,8 @@ async def follow(
         with screen.spinner() as spin:
             while True:
                 changed.clear()
+                if view.denial:
+                    raise view.denial
                 found = {obj.uid(each): each for each in view.items if obj.uid(each) in latest}
                 if gone := [
                     each

@@ -5,13 +5,16 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import orjson
 import tenacity
 from kubernetes.aio.client.api_client import ApiClient
+from kubernetes.aio.client.configuration import Configuration
 
 from kubemolt.api import names, resources
 from kubemolt.api import objects as obj
@@ -61,6 +64,16 @@ def path_of(target: Json, subresource: str = "") -> str:
     return resources.of_kind(target["kind"]).path(obj.namespace(target), obj.name(target), subresource)
 
 
+def _tune(configuration: Configuration) -> None:
+    # Each watch keeps a connection, so requests are bounded by a semaphore and not by the pool.
+    configuration.connection_pool_maxsize = 0
+    # aiohttp would look up the proxy and read ~/.netrc for each request, in a thread.
+    configuration.client_session_kwargs = {"trust_env": False}
+    server = urlsplit(configuration.host)
+    if not (configuration.proxy or proxy_bypass(server.netloc)):
+        configuration.proxy = getproxies().get(server.scheme)
+
+
 class Cluster:
     def __init__(self, api: ApiClient, credentials: Credentials) -> None:
         self.credentials = credentials
@@ -78,14 +91,19 @@ class Cluster:
     ) -> AsyncIterator[Self]:
         credentials = Credentials(kubeconfig, context, in_cluster=in_cluster)
         await credentials.load()
-        # Each watch keeps a connection, so requests are bounded by the semaphore and not by the pool.
-        credentials.configuration.connection_pool_maxsize = 0
+        _tune(credentials.configuration)
         async with ApiClient(credentials.configuration) as api:
             yield cls(api, credentials)
 
     @property
     def server(self) -> str:
         return str(self._api.configuration.host)
+
+    @property
+    def fingerprint(self) -> str:
+        """A tunnel's address can lead to another cluster tomorrow, which has another authority."""
+        authority = self._api.configuration.ssl_ca_cert
+        return obj.digest(self.server, authority and Path(authority).read_text())
 
     @property
     def tls(self) -> ssl.SSLContext:
@@ -250,11 +268,13 @@ class Cluster:
         subresource: str = "",
         dry_run: bool = False,
         manager: str = names.FIELD_MANAGER,
+        metadata_only: bool = False,
     ) -> Json:
         """Patch this very object, never a namesake. With `unchanged`, only at the version that was read."""
         expected = {"uid": obj.uid(target)} | ({"resourceVersion": obj.version(target)} if unchanged else {})
         body = changes | {"metadata": changes.get("metadata", {}) | expected}
         query, headers = {"fieldManager": manager} | _dry(dry_run), {"Content-Type": STRATEGIC if strategic else MERGE}
+        headers |= {"Accept": _METADATA_ONLY.format("")} if metadata_only else {}
         return await self.request("PATCH", path_of(target, subresource), query, body, headers)
 
     async def try_patch(self, target: Json, changes: Json) -> Json:

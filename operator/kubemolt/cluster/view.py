@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 from kubemolt.api import objects as obj
 from kubemolt.api import resources
@@ -12,6 +12,9 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 
 RELIST_SECONDS = 0.5
+
+Turn = AbstractAsyncContextManager[object]
+_AT_ONCE = nullcontext()
 
 
 def _key(item: Json) -> str:
@@ -38,6 +41,8 @@ class View:
         self._filters = (labels, f"metadata.name={name}" if name else "")
         self._by_name: dict[str, Json] = {}
         self._version = ""
+        self.denial: ApiError | None = None
+        """Why it may no longer be listed. It goes on trying."""
         self.removals = 0
         """Grows whenever an object may have gone."""
 
@@ -55,14 +60,15 @@ class View:
             self._resource, self._namespace, *self._filters, metadata_only=self._metadata_only
         )
         self._by_name = {_key(item): self._kept(item) for item in listing.items}
-        self._version = listing.version
+        self._version, self.denial = listing.version, None
         self.removals += 1
 
-    async def _follow(self, changed: asyncio.Event) -> None:
+    async def _follow(self, changed: asyncio.Event, turn: Turn) -> None:
         while True:
             try:
                 if not self._version:
-                    await self._list()
+                    async with turn:
+                        await self._list()
                     changed.set()
                 scope = (self._resource, self._namespace, self._version, *self._filters)
                 async for event in self._cluster.watch(*scope, metadata_only=self._metadata_only):
@@ -76,17 +82,23 @@ class View:
                     else:
                         self._by_name[_key(item)] = self._kept(item)
                     changed.set()
-            except ApiError:
+            except ApiError as error:
+                if not (self._version or self.denial) and (error.is_forbidden or error.is_unauthorized):
+                    self.denial = error
+                    changed.set()
                 self._version = ""
                 await asyncio.sleep(RELIST_SECONDS)
 
 
 @asynccontextmanager
-async def following(*views: View, changed: asyncio.Event | None = None) -> AsyncIterator[asyncio.Event]:
-    """Keep the views current. The event is set on every change."""
-    await asyncio.gather(*(view._list() for view in views))
+async def following(
+    *views: View, changed: asyncio.Event | None = None, turn: Turn = _AT_ONCE
+) -> AsyncIterator[asyncio.Event]:
+    """Keep the views current. The event is set on every change. Each listing waits for its `turn`."""
+    async with turn:
+        await asyncio.gather(*(view._list() for view in views))
     changed = changed or asyncio.Event()
-    tasks = [asyncio.create_task(view._follow(changed)) for view in views]
+    tasks = [asyncio.create_task(view._follow(changed, turn)) for view in views]
     try:
         yield changed
     finally:

@@ -5,15 +5,17 @@ A refused dry run returns no object, so this is worked out here. managedFields t
 
 import base64
 import json
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import SECRETS
+from kubemolt.api.resources import DEPLOYMENTS, SECRETS
 from kubemolt.deployers import helm, kubectl
 
 _HELMS = ("f:metadata", "f:annotations", "f:meta.helm.sh/release-name")
+_APPLIED = ("f:metadata", "f:annotations", f"f:{kubectl.LAST_APPLIED}")
 _MARKS = (
     "meta.helm.sh/",
     "app.kubernetes.io/managed-by",
@@ -27,68 +29,86 @@ def _fields(entries: list[Json]) -> Json:
     return reduce(obj.merged, (entry["fieldsV1"] for entry in entries), {})
 
 
-def _keys(shape: Json) -> dict[str, Json]:
-    return {name: json.loads(name[2:]) for name in shape if name.startswith("k:")}
+class _Keyed:
+    """A list whose items are told apart by some of their fields."""
+
+    def __init__(self, shape: Json | None) -> None:
+        found = [(json.loads(name[2:]), inner) for name, inner in (shape or {}).items() if name.startswith("k:")]
+        self.parts = sorted({part for key, _ in found for part in key})
+        self._shapes = {self.key(key): inner for key, inner in found}
+
+    def key(self, item: Json) -> str:
+        """A port may leave out its protocol."""
+        return repr([item.get(part) or ("TCP" if part == "protocol" else None) for part in self.parts])
+
+    def shape(self, item: Json) -> Json | None:
+        return self._shapes.get(self.key(item))
+
+    def by_key(self, items: Any) -> dict[str, Json]:
+        return {self.key(each): each for each in items} if isinstance(items, list) else {}
 
 
-def _key_of(item: Any, keys: dict[str, Json]) -> str | None:
-    """A port may leave out its protocol."""
-    given = {"protocol": "TCP"} | item if isinstance(item, dict) else {}
-    return next((name for name, key in keys.items() if all(given.get(part) == key[part] for part in key)), None)
-
-
-def _without(value: Any, own: Json, others: Json) -> Any:
-    """Less what only one manager owns. None if nothing is left."""
-    if not own or not isinstance(value, dict | list):
+def _without(value: Any, declared: Any, own: Json | None, others: Json | None) -> Any:
+    """Less what only the deployer owns. What it no longer declares goes whole, with any defaults in it."""
+    if own is None or (others is not None and not own):
+        return value
+    if others is None and declared is None:
         return None
-    keys = _keys(own)
+    if isinstance(value, list) and (keyed := _Keyed(own)).parts:
+        named, theirs = keyed.by_key(declared), _Keyed(others)
+        rests = (
+            (each, _without(each, named.get(keyed.key(each)), keyed.shape(each), theirs.shape(each))) for each in value
+        )
+        return [
+            {part: each[part] for part in keyed.parts if part in each} | rest
+            for each, rest in rests
+            if rest is not None
+        ]
+    if isinstance(value, dict) and own:
+        inner = {
+            key: _without(each, obj.dig(declared, key), own.get(f"f:{key}"), obj.dig(others, f"f:{key}"))
+            for key, each in value.items()
+        }
+        return {key: each for key, each in inner.items() if each is not None}
+    return None
 
-    def rest(name: str | None, each: Any) -> Any:
-        if name not in own or (name in others and not own[name]):
-            return each
-        return None if "." in own[name] and name not in others else _without(each, own[name], others.get(name, {}))
 
-    if isinstance(value, list):
-        rests = ((keys.get(name or "", {}), rest(name, item)) for item in value for name in [_key_of(item, keys)])
-        return [key | each if key else each for key, each in rests if each is not None] or None
-    return {key: kept for key, each in value.items() if (kept := rest(f"f:{key}", each)) is not None} or None
+@dataclass(frozen=True)
+class _Merge:
+    is_server_side: bool
+    uses_keys: bool
+    """On the client's side, a custom resource's lists are replaced."""
 
+    def of(self, previous: Any, declared: Any, live: Any, shape: Json | None) -> Any:
+        """`shape` is None where no manager has the field, and empty where it is owned whole."""
+        if isinstance(declared, list) and isinstance(live, list) and self.uses_keys and (keyed := _Keyed(shape)).parts:
+            return self._of_lists(keyed, previous, declared, live)
+        if not isinstance(declared, dict):
+            return declared
+        previous = previous if isinstance(previous, dict) else {}
+        is_replaced = not isinstance(live, dict) or (self.is_server_side and shape == {})
+        result = {} if is_replaced else obj.without(live, *(previous.keys() - declared.keys()))
+        for key, value in declared.items():
+            result[key] = self.of(previous.get(key), value, result.get(key), obj.dig(shape, f"f:{key}"))
+        return {key: value for key, value in result.items() if value is not None}
 
-def _merged(previous: Any, declared: Any, live: Any, shape: Json | None, *, is_server_side: bool) -> Any:
-    """`shape` is None where no manager has the field, and empty where it is owned whole."""
-    if isinstance(declared, list) and isinstance(live, list) and shape and (keys := _keys(shape)):
-        before, present = ({_key_of(each, keys): each for each in items} for items in (previous or [], live))
-        items, named = [], [_key_of(each, keys) for each in declared]
-        for name, each in zip(named, declared, strict=True):
-            merging = (before.get(name), each, present.get(name), shape[name]) if name else (None, each, None, None)
-            items.append(_merged(*merging, is_server_side=is_server_side))
-        return items + [each for name, each in present.items() if name not in named and name not in before]
-    if not isinstance(declared, dict):
-        return declared
-    is_replaced = not isinstance(live, dict) or (is_server_side and shape == {})
-    previous = previous if isinstance(previous, dict) else {}
-    result = {} if is_replaced else obj.without(live, *(previous.keys() - declared.keys()))
-    for key, value in declared.items():
-        inner = (shape or {}).get(f"f:{key}")
-        result[key] = _merged(previous.get(key), value, result.get(key), inner, is_server_side=is_server_side)
-    # The API server gave the old type of strategy its parameters, and kubectl and Helm take them away.
-    if (
-        not (is_replaced or is_server_side)
-        and declared.get("type", live.get("type")) != live.get("type")
-        and "rollingUpdate" not in declared
-    ):
-        result.pop("rollingUpdate", None)
-    return {key: value for key, value in result.items() if value is not None}
+    def _of_lists(self, keyed: _Keyed, previous: Any, declared: list[Json], live: list[Json]) -> list[Json]:
+        """Others' items keep their place among the declared ones."""
+        before, present, named = map(keyed.by_key, (previous, live, declared))
+        places = {key: place for place, key in enumerate(present)}
+        others, result = [each for each in live if keyed.key(each) not in named and keyed.key(each) not in before], []
+        for each in declared:
+            key = keyed.key(each)
+            while others and places[keyed.key(others[0])] < places.get(key, -1):
+                result.append(others.pop(0))
+            result.append(self.of(before.get(key), each, present.get(key), keyed.shape(each)))
+        return result + others
 
 
 def deployer_entry(live: Json) -> Json | None:
     """The deployer's entry in managedFields: Helm's, or that of whoever has applied the most fields."""
-    appliers = [
-        entry
-        for entry in obj.claims(live)
-        if not entry.get("subresource")
-        and (entry["operation"] == "Apply" or entry["manager"] == kubectl.CLIENT_SIDE_APPLY)
-    ]
+    writers = [entry for entry in obj.claims(live) if not entry.get("subresource")]
+    appliers = [entry for entry in writers if entry["operation"] == "Apply" or entry in obj.claims(live, *_APPLIED)]
     helms = obj.claims(live, *_HELMS)
     candidates = [entry for entry in helms if entry in appliers] or helms or appliers
     return max(candidates, key=lambda entry: len(json.dumps(entry["fieldsV1"])), default=None)
@@ -96,23 +116,30 @@ def deployer_entry(live: Json) -> Json | None:
 
 def applied_to(live: Json, manifest: Json, previous: Json | None) -> Json:
     """`previous` is the manifest that Helm has on record."""
-    manifest, shape = obj.as_manifest(manifest), _fields(obj.claims(live))
-    own = deployer_entry(live)
+    manifest, own, base = obj.as_manifest(manifest), deployer_entry(live), live
     is_server_side = bool(own and own["operation"] == "Apply")
-    base = live
     if own and (is_server_side or (previous is None and helm.release_of(live))):
         others = _fields([entry for entry in obj.claims(live) if entry is not own])
-        base, previous = _without(live, obj.without(own["fieldsV1"], "."), others), None
+        base, previous = _without(live, manifest, own["fieldsV1"], others), None
     elif not helm.release_of(live):
         previous = kubectl.last_applied(live)
-    result: Json = _merged(previous and obj.as_manifest(previous), manifest, base, shape, is_server_side=is_server_side)
-    if manifest["kind"] == SECRETS.kind and (plain := result.pop("stringData", None)):
-        result["data"] = result.get("data", {}) | {
-            key: base64.b64encode(text.encode()).decode() for key, text in plain.items()
-        }
+    merge = _Merge(is_server_side, uses_keys=is_server_side or "." not in manifest["apiVersion"])
+    result: Json = merge.of(previous and obj.as_manifest(previous), manifest, base, _fields(obj.claims(live)))
+    strategy = obj.dig(manifest, "spec", "strategy")
+    if DEPLOYMENTS.describes(manifest) and not is_server_side and strategy == {"type": "Recreate"}:
+        # Here alone, kubectl and Helm take away the parameters that the API server gave the old strategy.
+        result = obj.with_spec(result, strategy=strategy)
     # The deployer adds these to the manifest itself.
     marks = {
         part: {key: value for key, value in read(live).items() if key.startswith(_MARKS)} | read(result)
         for part, read in (("labels", obj.labels), ("annotations", obj.annotations))
     }
-    return obj.with_metadata(result, **marks)
+    return as_stored(obj.with_metadata(result, **marks))
+
+
+def as_stored(manifest: Json) -> Json:
+    """A Secret's stringData becomes data."""
+    if not (SECRETS.describes(manifest) and manifest.get("stringData")):
+        return manifest
+    data = {key: base64.b64encode((text or "").encode()).decode() for key, text in manifest["stringData"].items()}
+    return obj.without(manifest, "stringData") | {"data": (manifest.get("data") or {}) | data}

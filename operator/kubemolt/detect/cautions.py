@@ -27,6 +27,14 @@ def is_hook(manifest: Json) -> bool:
     return any(key in obj.annotations(manifest) for key in _HOOKS)
 
 
+def forcing_deployer(manifest: Json) -> str | None:
+    """The deployer that this object tells to delete it and create it again."""
+    marks = obj.labels(manifest) | obj.annotations(manifest)
+    if marks.get(f"{_FLUX}/force", "").lower() == "enabled":
+        return "Flux"
+    return "Argo CD" if "Force=true" in marks.get("argocd.argoproj.io/sync-options", "") else None
+
+
 def version_labels(workload: Json) -> list[str]:
     kind = kinds.find(workload)
     terms = obj.dig(kind and kind.selector(workload), "matchLabels", default={})

@@ -1,6 +1,5 @@
 """Which Services select no pod, now or after a deploy."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from kubemolt import kinds
@@ -8,37 +7,31 @@ from kubemolt.api import objects as obj
 from kubemolt.api import selectors
 from kubemolt.api.objects import Json, Labels
 from kubemolt.api.resources import SERVICES
+from kubemolt.api.selectors import LabelIndex
 from kubemolt.detect.outlook import Outlook
 
 _PER_POD = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")
 
 
-class LabelIndex:
-    """The pod labels in a namespace, indexed so that a thousand Services need not each try a thousand."""
+def mark_emptied_services(outlooks: list[Outlook], around: list[Json], *, is_whole: bool) -> None:
+    """For one namespace, as it would be without kubemolt.
 
-    def __init__(self, labelled: Iterable[tuple[str, Labels]]) -> None:
-        self._by_label: defaultdict[tuple[str, str], list[tuple[str, Labels]]] = defaultdict(list)
-        for each in labelled:
-            for label in each[1].items():
-                self._by_label[label].append(each)
-
-    def selected_by(self, selector: Labels) -> set[str]:
-        candidates = min((self._by_label.get(label, []) for label in selector.items()), key=len, default=[])
-        return {title for title, labels in candidates if selectors.selects(selector, labels)}
-
-
-def mark_emptied_services(outlooks: list[Outlook], around: list[Json]) -> None:
-    """For one namespace, as it would be without kubemolt. `around` are its Services and workloads now."""
+    `around` are its Services and workloads now. With `is_whole`, those that have no outlook are deleted.
+    """
     ours = {obj.title(each.wanted): each for each in outlooks if kinds.find(each.wanted)}
     before = {obj.title(each): each for each in around}
-    rolled_out = before | {title: each.wanted for title, each in ours.items()}
+    rolled_out = ({} if is_whole else before) | {title: each.wanted for title, each in ours.items()}
     refused = before | {title: each.wanted for title, each in ours.items() if not each.refusal}
     states = [
         LabelIndex((title, obj.pod_labels(each)) for title, each in state.items())
         for state in (before, refused, rolled_out)
     ]
     for title, service in before.items():
-        if service["kind"] != SERVICES.kind or not (asked := selectors.of_service(refused[title])):
+        if (
+            service["kind"] != SERVICES.kind
+            or title not in rolled_out
+            or not (asked := selectors.of_service(refused[title]))
+        ):
             continue
         served = states[0].selected_by(selectors.of_service(service))
         causes = [ours[each] for each in sorted(served) if each in ours]

@@ -7,7 +7,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api import plan, selectors
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json, Labels
-from kubemolt.api.plan import StepName
+from kubemolt.api.plan import Phase, Status, StepName
 
 
 @dataclass(frozen=True)
@@ -29,34 +29,44 @@ def within_reach(service: Json, pods: list[Json]) -> list[Json]:
     return [pod for pod in pods if selectors.contains(selectors.steering(service), obj.labels(pod))]
 
 
-def is_moving(service: Json, hold: Hold, plans: list[Json]) -> bool:
-    """Whether a running plan has yet to bring all of its pods to the labels that this Service needs."""
-    return any(
-        status.has_yet_to(*plan.MOVING)
-        and (obj.name(service) in status.services or selectors.selects(hold.declared, status.pod_labels or {}))
-        for status in map(plan.status_of, plans)
-    )
+class Migrations:
+    """What holds need to know of a namespace's plans."""
 
+    def __init__(self, plans: list[Json]) -> None:
+        self._moving: list[Status] = []
+        self._refused: list[Labels] = []
+        self._replaced: list[datetime] = []
+        self._swapping: list[Status] = []
+        for stored in plans:
+            self._add(stored)
 
-def depends_on_refused_update(hold: Hold, plans: list[Json]) -> bool:
-    def wanted_labels(stored: Json) -> Labels:
-        status = plan.status_of(stored)
-        if status.phase is None:  # kubemolt stopped before it could answer the update.
-            return dict(obj.dig(stored, "spec", "selector", "matchLabels", default={}))
-        return (status.pod_labels or {}) if status.phase in plan.WAITING else {}
+    def _add(self, stored: Json) -> None:
+        steps = obj.dig(stored, "status", "undoSteps") or obj.dig(stored, "status", "steps", default=[])
+        times = (step.get("finishedAt") for step in steps if step["name"] == StepName.REPLACE)
+        self._replaced += map(datetime.fromisoformat, filter(None, times))
+        phase = plan.phase_of(stored)
+        if phase is None:  # kubemolt stopped before it could answer the update.
+            self._refused.append(obj.dig(stored, "spec", "selector", "matchLabels", default={}))
+        elif phase in plan.WAITING:
+            self._refused.append(obj.dig(stored, "status", "podLabels", default={}))
+        elif phase == Phase.RUNNING:
+            status = plan.status_of(stored)
+            self._moving += [status] * status.has_yet_to(*plan.MOVING)
+            self._swapping += [status] * status.has_yet_to(StepName.REPLACE)
 
-    return any(selectors.selects(hold.declared, wanted_labels(each)) for each in plans)
+    def are_moving(self, service: Json, hold: Hold) -> bool:
+        """Whether a running plan has yet to bring all of its pods to the labels that this Service needs."""
+        return any(
+            obj.name(service) in status.services or selectors.selects(hold.declared, status.pod_labels or {})
+            for status in self._moving
+        )
 
+    def refused_update_for(self, hold: Hold) -> bool:
+        return any(selectors.selects(hold.declared, labels) for labels in self._refused)
 
-def expiry(hold: Hold, plans: list[Json], timer: Timer) -> datetime | None:
-    """When the hold's timer ends. It does not run during a migration, and starts again after one."""
-    statuses = [plan.status_of(each) for each in plans]
-    if any(status.has_yet_to(StepName.REPLACE) for status in statuses):
-        return None
-    replaced = [
-        step.finished_at for status in statuses for step in status.current_steps if step.name == StepName.REPLACE
-    ]
-    return max([hold.since, timer.not_before, *filter(None, replaced)]) + timer.duration
+    def expiry(self, hold: Hold, timer: Timer) -> datetime | None:
+        """When the hold's timer ends. It does not run during a migration, and starts again after one."""
+        return None if self._swapping else max([hold.since, timer.not_before, *self._replaced]) + timer.duration
 
 
 def next_selector(hold: Hold, pods: list[Json], *, moving: bool, expired: bool) -> Labels:

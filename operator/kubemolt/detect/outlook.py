@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,6 +57,22 @@ class Outlook:
     @property
     def is_refused(self) -> bool:
         return bool(self.refusal) and not self.is_healed
+
+
+class Malformed(Exception):
+    pass
+
+
+@contextmanager
+def shaped(manifest: Manifest) -> Iterator[None]:
+    """A manifest can hold anything anywhere, and is read before the API server has judged it."""
+    try:
+        yield
+    except (TypeError, AttributeError, LookupError, ValueError):
+        content = manifest.content
+        raise Malformed(
+            f"{manifest.source}: {obj.title(content)} does not have the fields of a {content['kind']}"
+        ) from None
 
 
 def key_of(manifest: Json) -> tuple[str, ...]:

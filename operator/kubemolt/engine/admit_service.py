@@ -39,7 +39,7 @@ async def admit_service(cluster: Cluster, update: Update, timer: holds.Timer) ->
     if not hold.is_bridged:
         found, plans = await together([holding.pods_for(cluster, live, hold), cluster.find(PLANS, obj.namespace(live))])
         serves = holds.has_ready_pod(hold.serving, found)
-        decided = holding.decide(live, hold, found, plans, timer)
+        decided = holding.decide(live, hold, found, holds.Migrations(plans), timer)
         if decided.serving == hold.declared or (earlier is None and not serves):
             return services.without_hold(wanted, hold.declared)
     if hold.declared:

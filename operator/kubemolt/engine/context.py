@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+from collections import Counter
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -18,6 +19,7 @@ from kubemolt.engine.inventories import Inventories
 from kubemolt.engine.leadership import Leadership
 from kubemolt.engine.releases import Releases
 
+SEARCHES_AT_ONCE = 2
 T = TypeVar("T")
 
 
@@ -68,6 +70,10 @@ class Context:
         self.cluster = cluster
         self.settings = settings
         self.hold_timers = HoldTimers(settings.service_hold)
+        self.moving_services: Counter[tuple[str, str]] = Counter()
+        """By namespace and name, those whose hold a step is writing at this moment."""
+        self.searching = asyncio.Semaphore(SEARCHES_AT_ONCE)
+        """Held for background reading, so that admission is not kept waiting by a hundred namespaces at once."""
         self.inventories = Inventories(cluster)
         self.releases = Releases(cluster)
         self.grants = Grants(cluster, settings.home)

@@ -9,11 +9,11 @@ from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase, StepName
-from kubemolt.api.resources import PLANS, SERVICES
+from kubemolt.api.resources import NAMESPACES, PLANS, SERVICES
 from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, following, until
 from kubemolt.engine import holding
-from kubemolt.engine.context import Context, cancel, is_going, mode_of, together
+from kubemolt.engine.context import Context, cancel, together
 from kubemolt.engine.record import Record
 from kubemolt.engine.supervisor import Supervisor
 
@@ -81,16 +81,16 @@ class Departures:
 
     async def _depart(self, namespace: str) -> None:
         grants = self._context.grants
-        binding = await grants.read(namespace)
+        async with self._context.searching:
+            binding, live = await together([grants.read(namespace), self._cluster.get(NAMESPACES, "", namespace)])
         if binding and obj.is_deleting(binding):
             plans = View(self._cluster, PLANS, namespace)
             await until(lambda: Phase.RUNNING not in map(plan.phase_of, plans.items), plans)
             await grants.revoke(binding)
-        elif (
-            binding and await mode_of(self._cluster, namespace) is None and not await is_going(self._cluster, namespace)
-        ):
+        elif binding and live and not (obj.mode(live) or obj.is_deleting(live)):
             await drain(self._context, namespace)
             await grants.revoke(binding)
-        await grants.ensure(namespace)
-        if await mode_of(self._cluster, namespace):
-            await self._supervisor.take_up(namespace)
+        async with self._context.searching:
+            await grants.ensure(namespace)
+            if obj.mode(live) and not obj.is_deleting(live or {}):
+                await self._supervisor.take_up(namespace)

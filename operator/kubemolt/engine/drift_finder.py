@@ -79,15 +79,19 @@ class DriftSearch(Search):
         # A plan has to stand before a held Service's timer ends, and keeps it from ending.
         settle = min(SETTLE_SECONDS, self._context.settings.service_hold.total_seconds() / 8)
         try:
-            async with following(*views, changed=self._news):
+            async with following(*views, changed=self._news, turn=self._context.searching):
                 while True:
                     seen, self._is_asked = [view.items for view in views], False
                     await asyncio.sleep(settle)
-                    if (mode := await mode_of(cluster, namespace)) is None:
-                        return
-                    self._context.releases.keep_only(namespace, secrets.items)
-                    earlier, now = helm.histories(seen[0]), helm.histories(secrets.items)
-                    await self._look(mode, {name: each for name, each in now.items() if earlier.get(name) == each})
+                    async with self._context.searching:
+                        started = time.monotonic()
+                        if (mode := await mode_of(cluster, namespace)) is None:
+                            return
+                        self._context.releases.keep_only(namespace, secrets.items)
+                        earlier, now = helm.histories(seen[0]), helm.histories(secrets.items)
+                        await self._look(mode, {name: each for name, each in now.items() if earlier.get(name) == each})
+                    # A large, busy namespace gets a bounded share of the operator's time.
+                    await asyncio.sleep(min(10 * (time.monotonic() - started), 2 * settle))
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._until_changed(views, seen), self._wait)
         finally:

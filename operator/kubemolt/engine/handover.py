@@ -38,21 +38,22 @@ async def _move(run: Run, pod: Json, labels: Changes, owner: Json | None) -> Non
     )
 
 
-async def _loose(run: Run, recorded: Json) -> list[Json]:
+def _loose(run: Run, recorded: Json, listed: list[Json]) -> list[Json]:
     """The pods that are between ReplicaSets."""
     change = run.migration.change
     return [
         pod
-        for pod in await replica_sets.pods_of(run, recorded)
+        for pod in listed
         if (not obj.controller_uid(pod) or _is_parked(pod))
         and (pod["metadata"].get("generateName") == f"{obj.name(recorded)}-")
         and any(selectors.matches(each, obj.labels(pod)) for each in (change.selector, change.old_selector))
     ]
 
 
-async def release(run: Run, recorded: Json, owned: list[Json], labels: Changes) -> None:
-    """Take these pods from their ReplicaSet. Any that an interrupted run took are treated alike."""
-    found = list({obj.uid(pod): pod for pod in (*owned, *await _loose(run, recorded))}.values())
+async def release(run: Run, recorded: Json, live: Json | None, labels: Changes) -> None:
+    """Take the pods from their ReplicaSet, if that still exists. Any that an interrupted run took are treated alike."""
+    listed = await replica_sets.pods_of(run, recorded)
+    found = [*(pods.owned_by(live, listed) if live else []), *_loose(run, recorded, listed)]
     # Only a pod that can be found again by its name is parked. The new ReplicaSet adopts the rest by their labels.
     known = [pod for pod in found if pod["metadata"].get("generateName") == f"{obj.name(recorded)}-"]
     known.sort(key=lambda pod: (not obj.is_active(pod), not _is_fence(pod), obj.name(pod)))
@@ -72,15 +73,14 @@ async def release(run: Run, recorded: Json, owned: list[Json], labels: Changes) 
 
 async def receive(run: Run, recorded: Json, live: Json) -> Json:
     """Give the new ReplicaSet every loose pod, and return it once its controller has counted them."""
-    loose, owner = await _loose(run, recorded), obj.controller_reference(live)
+    listed = await replica_sets.pods_of(run, recorded)
+    loose, owner = _loose(run, recorded, listed), obj.controller_reference(live)
     # Fences go last: when the controller's cache shows them owned, it has every other pod too.
     await together(_move(run, pod, {}, owner) for pod in loose if _is_parked(pod))
     await together(_move(run, pod, {}, owner) for pod in loose if _is_fence(pod))
     live = await replica_sets.observed(run, live)
     # The controller leaves out finished and terminating pods, which would stay for ever without an owner.
     await together(_move(run, pod, {}, owner) for pod in loose if not (obj.is_active(pod) or _is_parked(pod)))
-    fenced = await pods.matching(
-        run.cluster, run.namespace, [run.migration.revisions.hash_of(recorded) | {names.FENCE: "true"}]
-    )
-    await pods.label(run.cluster, pods.owned_by(live, fenced), {names.FENCE: None})
+    fenced = filter(_is_fence, (*loose, *pods.owned_by(live, listed)))
+    await pods.label(run.cluster, list(fenced), {names.FENCE: None})
     return live

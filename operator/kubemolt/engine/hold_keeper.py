@@ -1,17 +1,22 @@
 """Looks after the held Services of each namespace that has any."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import structlog
 
 from kubemolt.api import names
 from kubemolt.api import objects as obj
+from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import PLANS, PODS, SERVICES
+from kubemolt.api.selectors import LabelIndex
 from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, following
 from kubemolt.detect import holds
+from kubemolt.detect.holds import Migrations
 from kubemolt.engine import holding
 from kubemolt.engine.context import Context, cancel, together
 
@@ -21,8 +26,23 @@ RETRY_SECONDS = 1
 log = structlog.get_logger()
 
 
+def _due(held: list[tuple[Json, Hold]], pods: list[Json], migrations: Migrations, timer: holds.Timer) -> list[Json]:
+    """The views only say where to look. Settling reads afresh before it writes."""
+    by_name, due = {obj.name(pod): pod for pod in pods}, []
+    index = LabelIndex((name, obj.labels(pod)) for name, pod in by_name.items())
+    for service, hold in held:
+        near = [by_name[name] for name in set().union(*map(index.selected_by, hold.selectors))]
+        if holds.misplaced(hold, near) or not holding.is_settled(
+            service, holding.decide(service, hold, near, migrations, timer)
+        ):
+            due.append(service)
+    return due
+
+
 class HoldKeeper:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, is_its: Callable[[Json], bool] = bool) -> None:
+        """`is_its` says which Services it may touch: all by default."""
+        self._is_its = is_its
         self._cluster = context.cluster
         self._context = context
         self._timers = context.hold_timers
@@ -70,22 +90,29 @@ class HoldKeeper:
         services = View(self._cluster, SERVICES, namespace, labels=names.HELD)
         pods, plans = View(self._cluster, PODS, namespace), View(self._cluster, PLANS, namespace)
         async with following(services, pods, plans) as changed:
-            while held := [(each, hold) for each in services.items if (hold := holding.current_hold(each))]:
+            while True:
                 changed.clear()
-                timer = self._timers.of(namespace)
-                # The views only say where to look. Settling reads afresh before it writes.
-                due = [
-                    service
-                    for service, hold in held
-                    if holds.misplaced(hold, pods.items)
-                    or not holding.is_settled(service, holding.decide(service, hold, pods.items, plans.items, timer))
+                started, timer, migrations = time.monotonic(), self._timers.of(namespace), Migrations(plans.items)
+                held = [
+                    (each, hold)
+                    for each in filter(self._is_its, services.items)
+                    if (hold := holding.current_hold(each))
                 ]
-                await together(map(self._settle, due))
-                ends = filter(None, (holds.expiry(hold, plans.items, timer) for _, hold in held))
+                if not held:
+                    return
+                due = _due(held, pods.items, migrations, timer)
+                # A namespace with many held Services gets a bounded share of the operator's time.
+                rest = max(BATCH_SECONDS, 20 * (time.monotonic() - started))
+                await together(self._settle(each) for each in due if not self._is_being_moved(each))
+                ends = filter(None, (migrations.expiry(hold, timer) for _, hold in held))
                 waits = [seconds for end in ends if (seconds := (end - obj.now()).total_seconds()) > -RETRY_SECONDS]
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), RETRY_SECONDS if due else min(waits, default=None))
-                await asyncio.sleep(BATCH_SECONDS)
+                await asyncio.sleep(min(rest, RETRY_SECONDS))
+
+    def _is_being_moved(self, service: Json) -> bool:
+        """To write beside a plan's own writes would only make both start again."""
+        return (obj.namespace(service), obj.name(service)) in self._context.moving_services
 
     async def _settle(self, service: Json) -> None:
         try:

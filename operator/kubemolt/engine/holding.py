@@ -31,8 +31,7 @@ async def holds_in(cluster: Cluster, namespace: str) -> list[Hold]:
 
 
 async def pods_for(cluster: Cluster, service: Json, hold: Hold) -> list[Json]:
-    any_of = [hold.declared, hold.serving, hold.translated, *hold.follows]
-    return await pods.matching(cluster, obj.namespace(service), any_of)
+    return await pods.matching(cluster, obj.namespace(service), hold.selectors)
 
 
 async def write(cluster: Cluster, service: Json, hold: Hold) -> Json:
@@ -66,7 +65,7 @@ async def _until_built(cluster: Cluster, service: Json, hold: Hold) -> None:
 
 async def clear_bridge(cluster: Cluster, namespace: str, service_name: str) -> None:
     key = names.bridge_label(service_name)
-    await pods.label(cluster, await pods.matching(cluster, namespace, [{key: "true"}]), {key: None})
+    await pods.label(cluster, await pods.matching(cluster, namespace, [{key: "true"}], metadata_only=True), {key: None})
 
 
 async def switch(cluster: Cluster, service: Json, hold: Hold, selector: Labels) -> None:
@@ -86,9 +85,7 @@ async def switch(cluster: Cluster, service: Json, hold: Hold, selector: Labels) 
 async def let_go(cluster: Cluster, service: Json, hold: Hold) -> None:
     """End the hold now, on the plain selector that has the most ready pods. The declared one wins a tie."""
     ready = list(map(obj.labels, filter(obj.is_ready, await pods_for(cluster, service, hold))))
-    plain = [
-        each for each in (hold.declared, hold.serving, hold.translated, *hold.follows) if not selectors.bridges(each)
-    ]
+    plain = [each for each in hold.selectors if not selectors.bridges(each)]
     best = max(plain, key=lambda selector: sum(selectors.selects(selector, labels) for labels in ready))
     await switch(cluster, service, hold.model_copy(update={"declared": best}), best)
     if best != hold.declared:
@@ -111,12 +108,12 @@ def current_hold(service: Json) -> Hold | None:
     )
 
 
-def decide(service: Json, hold: Hold, found: list[Json], plans: list[Json], timer: holds.Timer) -> Hold:
-    if not hold.pinned and holds.depends_on_refused_update(hold, plans):
+def decide(service: Json, hold: Hold, found: list[Json], migrations: holds.Migrations, timer: holds.Timer) -> Hold:
+    if not hold.pinned and migrations.refused_update_for(hold):
         hold = hold.model_copy(update={"pinned": True})
-    expiry = holds.expiry(hold, plans, timer)
+    expiry = migrations.expiry(hold, timer)
     expired = expiry is not None and expiry <= obj.now()
-    moving = holds.is_moving(service, hold, plans)
+    moving = migrations.are_moving(service, hold)
     selector = holds.next_selector(hold, holds.within_reach(service, found), moving=moving, expired=expired)
     is_final = hold.moves and not selectors.bridges(selector)
     return hold.model_copy(update={"serving": selector} | ({"declared": selector} if is_final else {}))
@@ -136,7 +133,9 @@ async def settle(context: Context, namespace: str, name: str, *, apart_from: str
     if service is None or (hold := current_hold(service)) is None:
         return
     found, plans = await together([pods_for(cluster, service, hold), cluster.find(PLANS, namespace)])
-    wanted = decide(service, hold, found, [each for each in plans if obj.name(each) != apart_from], timer)
+    wanted = decide(
+        service, hold, found, holds.Migrations([each for each in plans if obj.name(each) != apart_from]), timer
+    )
     if wanted.is_bridged:
         if not is_settled(service, wanted):
             await write(cluster, service, wanted)

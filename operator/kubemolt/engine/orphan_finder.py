@@ -48,13 +48,14 @@ class OrphanSearch(Search):
     async def _until_opted_out(self) -> None:
         view = View(self._cluster, REPLICA_SETS, self._namespace, outline=_outline)
         removals, may_have_loose_pods, pause = 0, False, REST_SECONDS
-        async with following(view, changed=self._news):
+        async with following(view, changed=self._news, turn=self._context.searching):
             while True:
                 self._news.clear()
                 started, self._waits = time.monotonic(), []
                 if may_have_loose_pods or removals != view.removals:
                     removals = view.removals
-                    pods = await self._cluster.find(PODS, self._namespace, metadata_only=True)
+                    async with self._context.searching:
+                        pods = await self._cluster.find(PODS, self._namespace, metadata_only=True)
                     may_have_loose_pods = any(map(lineage.of_loose_pod, pods))
                 if may_have_loose_pods or self._found_since or any(each["suspect"] for each in view.items):
                     if (mode := await mode_of(self._cluster, self._namespace)) is None:
@@ -62,7 +63,8 @@ class OrphanSearch(Search):
                     await self._look(mode)
                     self._waits.append(pause := min(pause * 2, RECHECK_SECONDS))
                 # A busy namespace gets a bounded share of the operator's time.
-                await asyncio.sleep(max(REST_SECONDS, min(5 * (time.monotonic() - started), SETTLE_SECONDS)))
+                rest = (5 if self._waits else 30) * (time.monotonic() - started)
+                await asyncio.sleep(max(REST_SECONDS, min(rest, SETTLE_SECONDS)))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._news.wait(), min(self._waits, default=None))
                     pause = REST_SECONDS

@@ -37,7 +37,8 @@ class Search(ABC):
         structlog.contextvars.bind_contextvars(namespace=self._namespace)
         while True:
             try:
-                await self._context.grants.ensure(self._namespace)
+                async with self._context.searching:
+                    await self._context.grants.ensure(self._namespace)
                 return await self._until_opted_out()
             except Exception as error:
                 is_expected = isinstance(error, ApiError)

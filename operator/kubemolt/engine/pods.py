@@ -11,9 +11,13 @@ from kubemolt.detect.revisions import Revisions
 from kubemolt.engine.context import together
 
 
-async def matching(cluster: Cluster, namespace: str, any_of: Iterable[Labels]) -> list[Json]:
-    queries = {selectors.as_query(selector) for selector in any_of if selector}
-    found = await together(cluster.find(PODS, namespace, query) for query in queries)
+async def matching(
+    cluster: Cluster, namespace: str, any_of: Iterable[Labels], *, metadata_only: bool = False
+) -> list[Json]:
+    asked = list(filter(None, any_of))
+    widest = (each for each in asked if not any(other.items() < each.items() for other in asked))
+    queries = set(map(selectors.as_query, widest))
+    found = await together(cluster.find(PODS, namespace, query, metadata_only=metadata_only) for query in queries)
     return list({obj.uid(pod): pod for pods in found for pod in pods}.values())
 
 
@@ -36,7 +40,9 @@ async def patch_metadata(cluster: Cluster, dependent: Json, metadata: Json) -> N
     """A pod or other dependent may go at any moment, and then needs nothing."""
     if any(metadata.values()):
         async with cluster.bulk, missing_is_fine():
-            await cluster.patch(dependent, {"metadata": {k: v for k, v in metadata.items() if v}}, strategic=True)
+            await cluster.patch(
+                dependent, {"metadata": {k: v for k, v in metadata.items() if v}}, strategic=True, metadata_only=True
+            )
 
 
 async def label(cluster: Cluster, pods: list[Json], wanted: dict[str, str | None]) -> None:

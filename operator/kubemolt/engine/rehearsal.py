@@ -2,8 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 from kubemolt import kinds
@@ -15,7 +14,7 @@ from kubemolt.cluster.client import MERGE
 from kubemolt.cluster.errors import ApiError
 from kubemolt.deployers import helm, kubectl, merging
 from kubemolt.detect import cautions
-from kubemolt.detect.outlook import Manifest, Outlook, explained, field_changes, immutable_paths, key_of
+from kubemolt.detect.outlook import Manifest, Outlook, explained, field_changes, immutable_paths, key_of, shaped
 from kubemolt.engine.admission import INVALID, REFUSED
 from kubemolt.engine.approval import Blocked
 from kubemolt.engine.context import Context, together
@@ -23,22 +22,6 @@ from kubemolt.engine.defaults import defaulted
 from kubemolt.planning.plans import fields_of
 
 _OTHERS_MANAGER = f"{names.NAME}-check"
-
-
-class Malformed(Exception):
-    pass
-
-
-@contextmanager
-def shaped(manifest: Manifest) -> Iterator[None]:
-    """A manifest can hold anything anywhere, and is read before the API server has judged it."""
-    try:
-        yield
-    except (TypeError, AttributeError, LookupError, ValueError):
-        content = manifest.content
-        raise Malformed(
-            f"{manifest.source}: {obj.title(content)} does not have the fields of a {content['kind']}"
-        ) from None
 
 
 def _previous(secret: Json) -> dict[str, Json]:
@@ -85,7 +68,7 @@ class Rehearsal:
                 outlook.refusal = f"the cluster serves no {wanted['kind']} in {wanted['apiVersion']}"
             return outlook
         live = await self._cluster.get(resource, obj.namespace(wanted), obj.name(wanted))
-        if live and not (cautions.is_hook(wanted) and kubectl.last_applied(live) is None):
+        if live and not (cautions.is_hook(wanted) and kubectl.CLIENT_SIDE_APPLY not in obj.managers(live)):
             previous = await self._recorded_for(live)
             with shaped(manifest):
                 outlook.live, outlook.wanted = live, merging.applied_to(live, wanted, previous)
@@ -127,7 +110,9 @@ class Rehearsal:
                 method, path, query, body, {"Content-Type": MERGE} if method == "PATCH" else {}
             )
         except ApiError as error:
-            if error.is_transient or error.lacks_right or error.is_unauthorized:
+            # A webhook that is down would refuse the deploy too.
+            is_down = error.is_transient and "calling webhook" not in str(error)
+            if is_down or error.lacks_right or error.is_unauthorized:
                 raise
             return error
 
@@ -163,7 +148,7 @@ class Rehearsal:
             if not denial.lacks_right:
                 raise
             invalid = None
-        if invalid and not invalid.exceeds_quota and not (kind and kind.allocated_fields):
+        if invalid and not invalid.exceeds_quota and not _is_only_taken(invalid):
             outlook.refusal = cause_of(invalid, wanted)
             return
         outlook.is_immutable = True
@@ -184,6 +169,11 @@ class Rehearsal:
         if isinstance(answer, ApiError):
             return str(answer) if answer.code == REFUSED else None
         return "" if names.MARKER in obj.annotations(answer) else None
+
+
+def _is_only_taken(error: ApiError) -> bool:
+    """A Service's address and node ports are taken, by itself."""
+    return bool(error.causes) and all("already allocated" in cause.get("message", "") for cause in error.causes)
 
 
 def cause_of(error: ApiError, wanted: Json) -> str:

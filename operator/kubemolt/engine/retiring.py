@@ -1,6 +1,7 @@
 """Runs a plan that retires an orphan. Each destructive write follows a fresh look at the namespace."""
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
 from kubemolt.api import names, plan
@@ -77,15 +78,28 @@ class RetirementRunner(Runner):
             raise Overtaken(f"{obj.title(live)} was adopted")
         return live
 
-    def _spending_budgets(self) -> AbstractAsyncContextManager[None]:
-        stored = self._record.plan
-        return lease.holding(self._cluster, stored, BUDGET_LEASE, self._execution.context.holder(stored))
+    @asynccontextmanager
+    async def _spending_budgets(self) -> AsyncIterator[Callable[[], Awaitable[Inventory]]]:
+        """Gives the way to look at the namespace. Once that has a budget, each look is taken under the lease."""
+        stored, is_held = self._record.plan, False
+        async with AsyncExitStack() as stack:
+
+            async def look() -> Inventory:
+                nonlocal is_held
+                inventory = await self._inventory()
+                if is_held or not inventory.budgets:
+                    return inventory
+                holder, is_held = self._execution.context.holder(stored), True
+                await stack.enter_async_context(lease.holding(self._cluster, stored, BUDGET_LEASE, holder))
+                return await self._inventory()
+
+            yield look
 
     async def _scale_down(self) -> None:
         if not obj.replicas(self._remains.replica_set or {}):
             return
-        async with self._spending_budgets():
-            while live := self._replica_set(inventory := await self._inventory()):
+        async with self._spending_budgets() as look:
+            while live := self._replica_set(inventory := await look()):
                 if not obj.replicas(live):
                     return
                 replicas = obj.replicas(live) - _allowance(await self._confirmed(inventory), inventory)
@@ -106,8 +120,8 @@ class RetirementRunner(Runner):
 
     async def _evict(self) -> None:
         recorded, name = set(map(obj.uid, self._remains.pods)), obj.name(self._target)
-        async with self._spending_budgets():
-            while recorded & set(map(obj.uid, (inventory := await self._inventory()).loose_pods.get(name, []))):
+        async with self._spending_budgets() as look:
+            while recorded & set(map(obj.uid, (inventory := await look()).loose_pods.get(name, []))):
                 orphan = await self._confirmed(inventory)
                 pods = sorted((pod for pod in orphan.pods if obj.uid(pod) in recorded), key=obj.is_ready)
                 if orphan.replica_set or not pods:

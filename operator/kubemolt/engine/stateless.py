@@ -41,7 +41,7 @@ def _folder() -> Path:
 
 def _journal(cluster: Cluster, target: Json) -> Path:
     """Named by a digest, since a binding's name can be any text."""
-    return _folder() / f"{target['kind'].lower()}-{obj.digest(cluster.server, key_of(target))}.unfinished"
+    return _folder() / f"{target['kind'].lower()}-{obj.digest(cluster.fingerprint, key_of(target))}.unfinished"
 
 
 def _write_privately(prefix: str, suffix: str, content: Json) -> Path:
@@ -85,39 +85,32 @@ def is_unfinished(cluster: Cluster, target: Json) -> bool:
     return _journal(cluster, target).exists()
 
 
-def begin(cluster: Cluster, live: Json, wanted: Json) -> None:
-    """The backup is a manifest, which `kubectl create -f` takes."""
+def begin(cluster: Cluster, live: Json, wanted: Json) -> Path:
+    """Returns the backup. It is a manifest, which `kubectl create -f` takes."""
     backup = _write_privately(f"{live['kind'].lower()}-{obj.now():%Y%m%dT%H%M%SZ}-", ".json", obj.as_manifest(live))
     content = {"live": live, "wanted": obj.as_manifest(wanted), "backup": str(backup)}
     _write_privately("new-", "", content).replace(_journal(cluster, live))
+    return backup
 
 
-async def finish(cluster: Cluster, target: Json) -> str:
-    """Returns what was done. Once it has begun, Ctrl-C waits for it."""
-    work = asyncio.create_task(_finish(cluster, _journal(cluster, target)))
-    try:
-        return await asyncio.shield(work)
-    finally:
-        await asyncio.wait([work])
-
-
-async def _finish(cluster: Cluster, journal: Path) -> str:
+async def finish(cluster: Cluster, target: Json) -> None:
+    journal = _journal(cluster, target)
     old, wanted, backup = (json.loads(journal.read_text())[part] for part in ("live", "wanted", "backup"))
     title, stand_in = obj.title(old), _stand_in(old)
+    left = f". {obj.title(stand_in)} may still grant what it did, until that is deleted" if stand_in else ""
     try:
         failure = await _swap(cluster, old, wanted, stand_in)
     except (ApiError, TimeoutError) as error:
         cause = cause_of(error, old) if isinstance(error, ApiError) else "the garbage collector has not let it go"
+        restore = f"kubectl create -f {shlex.quote(backup)}"
         raise NotRecreated(
-            f"{title} may be missing, because {cause}. Run this again, or restore it: kubectl create -f "
-            f"{shlex.quote(backup)}"
+            f"{title} may be missing, because {cause}{left}. Run this again, or restore it: {restore}"
         ) from None
     if stand_in and (denial := await refusal(_remove(cluster, stand_in))):
-        raise NotRecreated(f"{obj.title(stand_in)} still grants what {title} did, and has to be deleted: {denial}")
+        raise NotRecreated(f"{title} {failure or 'is created again'}{left}, which is refused: {denial}")
     journal.unlink()
     if failure:
-        raise NotRecreated(f"{title} {failure}. Its backup is {backup}")
-    return f"{title} is created again. Its backup is {backup}"
+        raise NotRecreated(f"{title} {failure}")
 
 
 async def _remove(cluster: Cluster, named: Json) -> None:

@@ -1,7 +1,6 @@
 """Keeps one task on each unfinished plan."""
 
 import asyncio
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,7 +10,7 @@ import structlog
 from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
-from kubemolt.api.plan import Phase, StepName
+from kubemolt.api.plan import Phase, Status, StepName
 from kubemolt.api.resources import PLANS
 from kubemolt.cluster import lease
 from kubemolt.cluster.errors import ApiError
@@ -108,15 +107,14 @@ class Supervisor:
             job.news.set()
 
     @property
+    def running(self) -> list[Status]:
+        """Of the plans that this process runs."""
+        return [job.running.status for job in self._jobs.values() if job.running]
+
+    @property
     def is_swapping(self) -> bool:
         """Whether this process is at a point where a handover would keep a workload frozen or a client waiting."""
-        running = (job.running.status for job in self._jobs.values() if job.running)
-        return any(status.has_yet_to(StepName.REPLACE, StepName.AWAIT_UPDATE) for status in running)
-
-    async def finish_swaps(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while self.is_swapping and time.monotonic() < deadline:
-            await asyncio.sleep(0.05)
+        return any(status.has_yet_to(StepName.REPLACE, StepName.AWAIT_UPDATE) for status in self.running)
 
     async def stop(self) -> None:
         await cancel(job.task for job in self._jobs.values() if job.task)

@@ -23,7 +23,7 @@ class Kind(ABC):
     rollout_fields: tuple[str, ...] = ()
     """The fields of the spec that say what is rolled out, and how."""
     defaults: ClassVar[Json] = {}
-    """What the API server fills in among the immutable fields, for comparing manifests without it."""
+    """What the API server fills into the spec, for comparing manifests without it."""
     allocated_fields: tuple[str, ...] = ()
     """Those that the API server fills in if they are blank, with a value that nothing else has."""
     dependents: tuple[Resource, ...] = ()

@@ -1,5 +1,7 @@
 """A Service that changes between headless and ordinary. Its selector is mutable, and is left to the holds."""
 
+from typing import ClassVar
+
 from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
@@ -18,6 +20,7 @@ class Service(Kind):
     children = ENDPOINT_SLICES
     immutable_fields = ("clusterIP",)
     silent_failure = "it would stay headless, although the update passes. `kubemolt migrate -f` gives it an address"
+    defaults: ClassVar[Json] = {"type": "ClusterIP"}
     allocated_fields = ("clusterIP", "clusterIPs")
 
     @property

@@ -5,7 +5,7 @@ from kubemolt.api import names
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import CRDS, LEASES, MUTATING_WEBHOOKS, ROLE_BINDINGS, VALIDATING_WEBHOOKS
 from kubemolt.deployers import helm
-from kubemolt.runtime.policies import plan_status, policy_of, safeguards
+from kubemolt.runtime.policies import policy_of, safeguards
 from kubemolt.runtime.webhooks import NEW_MARKER, rule
 
 
@@ -81,4 +81,4 @@ def _webhooks(home: str) -> list[Json]:
 
 
 def all_policies(home: str) -> list[Json]:
-    return [*_crds(home), *_access(home), *_webhooks(home), *plan_status(), *safeguards()]
+    return [*_crds(home), *_access(home), *_webhooks(home), *safeguards()]

@@ -44,16 +44,14 @@ def _for_plans() -> list[Json]:
     ]
 
 
-async def missing_for_plans(cluster: Cluster, namespace: str) -> list[Json]:
-    """What the command line has to install before it can run a plan. Anybody can tell that nothing is."""
-    if await cluster.serves(PLANS) and await reservations_hold(cluster, namespace):
-        return []
+async def missing_for_plans(cluster: Cluster) -> list[Json]:
+    """What the command line has to install before it can run a plan."""
     return [each for each in _for_plans() if await cluster.reread(each) is None]
 
 
 async def install_for_plans(cluster: Cluster, namespace: str) -> None:
     """Under Helm's name, since Helm 4 would conflict with any other."""
-    await _apply(cluster, namespace, await missing_for_plans(cluster, namespace), "helm")
+    await _apply(cluster, namespace, await missing_for_plans(cluster), "helm")
 
 
 async def _apply(cluster: Cluster, namespace: str, manifests: list[Json], manager: str = names.FIELD_MANAGER) -> None:

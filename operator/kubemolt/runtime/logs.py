@@ -4,6 +4,11 @@ import logging
 import sys
 
 import structlog
+from structlog.typing import EventDict
+
+
+def _without_traceback(_logger: object, _level: str, event: EventDict) -> EventDict:
+    return {key: value for key, value in event.items() if key != "exc_info"}
 
 
 def configure(*, verbose: bool, only: str | None = None) -> None:
@@ -13,7 +18,7 @@ def configure(*, verbose: bool, only: str | None = None) -> None:
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         # Plain tracebacks: a pretty one prints local variables, which can hold credentials.
-        structlog.processors.format_exc_info,
+        _without_traceback if only else structlog.processors.format_exc_info,
     ]
     structlog.configure(
         processors=[structlog.stdlib.filter_by_level, *shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],

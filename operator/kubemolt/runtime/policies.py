@@ -177,7 +177,7 @@ def _plan_rights() -> list[Json]:
     return policy_of(f"{names.NAME}-plan-rights", [rule(PLANS, "CREATE", "UPDATE")], steers, *validations)
 
 
-def plan_status() -> list[Json]:
+def _plan_status() -> list[Json]:
     return policy_of(
         f"{names.NAME}-plan-status",
         [rule(PLANS, "UPDATE", subresource="status")],
@@ -193,6 +193,7 @@ def safeguards() -> list[Json]:
     """Those that a plan needs, whoever runs it. The reservations come last, so that when they are in force all are."""
     return [
         *_plan_rights(),
+        *_plan_status(),
         *_bridges(),
         *_steering(),
         *_fences(),

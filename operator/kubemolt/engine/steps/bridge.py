@@ -1,6 +1,9 @@
 """Keeps Services on the pods while their labels change."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
@@ -47,8 +50,19 @@ async def bridge_services(run: Run) -> None:
         return
     status.services = sorted({*status.services, *(obj.name(service) for service, _ in bridged)})
     await run.record.save()
-    await _label_pods(run, [hold for _, hold in bridged])
-    await together(holding.write(cluster, service, hold) for service, hold in bridged)
+    with _moving(run):
+        await _label_pods(run, [hold for _, hold in bridged])
+        await together(holding.write(cluster, service, hold) for service, hold in bridged)
+
+
+@contextmanager
+def _moving(run: Run) -> Iterator[None]:
+    own = Counter((run.namespace, name) for name in run.record.status.services)
+    run.context.moving_services += own
+    try:
+        yield
+    finally:
+        run.context.moving_services -= own
 
 
 def _hold_for(run: Run, service: Json, move: impact.Move) -> Hold:
@@ -74,7 +88,9 @@ async def _label_pods(run: Run, wanted: list[Hold]) -> None:
         return await replica_sets.set_pod_labels(run, child, labels)
 
     running = await together(map(label_template, running))
-    found = await pods.matching(cluster, run.namespace, (selector for hold in wanted for selector in hold.follows))
+    found = await pods.matching(
+        cluster, run.namespace, (selector for hold in wanted for selector in hold.follows), metadata_only=True
+    )
     own_uids = set(map(obj.uid, running))
     # Others' pods go first: events arrive in order, so evidence about our own covers theirs.
     for own in (False, True):
@@ -86,10 +102,11 @@ async def _label_pods(run: Run, wanted: list[Hold]) -> None:
 
 async def release_services(run: Run) -> None:
     await repoint.repoint(run)
-    await together(
-        holding.settle(run.context, run.namespace, name, apart_from=run.record.name)
-        for name in run.record.status.services
-    )
+    with _moving(run):
+        await together(
+            holding.settle(run.context, run.namespace, name, apart_from=run.record.name)
+            for name in run.record.status.services
+        )
 
 
 async def await_services(run: Run) -> None:

@@ -32,7 +32,7 @@ async def _move(run: Run, recorded: Json, wanted: Json) -> None:
         if is_running(live):
             await replica_sets.wait_until_pods_are_seen(run, live)
     else:
-        await (_dissolve(run, recorded, live, labels) if live else handover.release(run, recorded, [], labels))
+        await (_dissolve(run, recorded, live, labels) if live else handover.release(run, recorded, None, labels))
         await handover.receive(run, recorded, await cluster.create(wanted))
 
 
@@ -45,7 +45,7 @@ async def _dissolve(run: Run, recorded: Json, live: Json, labels: handover.Chang
             await cluster.delete(live)
         # Once the controller has seen the deletion, it replaces no pod that leaves.
         live = await run.wait_on(live, lambda now: obj.is_deleting(now) and obj.is_observed(now))
-        await handover.release(run, recorded, pods.owned_by(live, await replica_sets.pods_of(run, live)), labels)
+        await handover.release(run, recorded, live, labels)
         # Until its cache has all of those writes, the next ReplicaSet would find too few pods and create more.
         live = await run.wait_on(live, lambda now: not obj.dig(now, "status", "replicas"))
     await replica_sets.remove(run, live)
