@@ -1152,7 +1152,7 @@ spec:
         - --orphan-grace=5m
         - --service-hold=30s
         - --update-within=10s
-        image: kubemolt:0.3.0
+        image: kubemolt:0.4.0
         imagePullPolicy: IfNotPresent
         livenessProbe:
           httpGet:

@@ -20,10 +20,11 @@ async def check(flags: Flags, named: list[str], against: list[str], *, recursive
     if [*named, *against].count(files.STDIN) > 1:
         raise Failure("stdin can be read only once")
     manifests, command = files.read(named, recursive=recursive), _migrate_command(flags, named, recursive=recursive)
+    gaps: list[str] = []
     with errors_as_one_line(Malformed):
         if against:
             old = files.read(against, recursive=recursive)
-            outlooks, gaps = comparison.from_manifests(old, manifests, flags.namespace or "default", command), []
+            outlooks = comparison.from_manifests(old, manifests, flags.namespace or "default", command)
         else:
             outlooks, gaps = await _with_cluster(flags, manifests, command)
     screen, notable = Screen(flags), [each for each in outlooks if each.refusal or each.services or each.warnings]

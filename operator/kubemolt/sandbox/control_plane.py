@@ -109,7 +109,7 @@ class Sandbox:
     def _client_options(self) -> tuple[str, ...]:
         return f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"
 
-    def start_controller_manager(self) -> None:
+    def start_controller_manager(self, *options: str) -> None:
         self.spawn(
             "controller-manager",
             self.binaries.control_plane / "kube-controller-manager",
@@ -117,6 +117,7 @@ class Sandbox:
             "--controllers=*,-nodelifecycle",
             "--use-service-account-credentials",
             f"--root-ca-file={self.certificate.pem}",
+            *options,
         )
 
     def start_operator(self, *options: str, name: str = "operator", kubeconfig: Path | None = None) -> None:
