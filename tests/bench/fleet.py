@@ -179,25 +179,25 @@ def orphans(rig):
     )
 
 
+def _release(ns, name):
+    content = [_workload(name, replicas=0), service({"app": name}, name=name)]
+    marks = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": ns.name}
+    return _placed(record(content, name=name, status="deployed"), ns), *(
+        _placed(each, ns, annotations=marks) for each in content
+    )
+
+
 def stuck(rig):
+    namespaces = {count: rig.namespace(f"releases-{count}") for count in (50, 500)}
+    with rig.unthrottled():
+        for count, ns in namespaces.items():
+            get_stuck(ns)
+            rig.create([each for index in range(count - 1) for each in _release(ns, f"other-{index}")], "helm")
+            eventually(lambda ns=ns: all(obj.has_condition(each, "Available") for each in ns.find("Deployment")), 300)
+        time.sleep(10)
     rig.start_operator()
     rows = []
-    for count in (50, 500):
-        ns = rig.namespace(f"releases-{count}")
-        get_stuck(ns)
-        for index in range(count - 1):
-            name = f"other-{index}"
-            content = [_workload(name, replicas=0), service({"app": name}, name=name)]
-            marks = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": ns.name}
-            rig.create(
-                [
-                    _placed(record(content, name=name, status="deployed"), ns),
-                    *(_placed(each, ns, annotations=marks) for each in content),
-                ],
-                "helm",
-            )
-        eventually(lambda ns=ns: all(obj.has_condition(each, "Available") for each in ns.find("Deployment")), 600)
-        time.sleep(count / 20)  # Until the controller manager has worked off its queues.
+    for count, ns in namespaces.items():
         scan, *_, printed = rig.measured(KUBEMOLT, "scan", "-n", ns.name, code=1)
         assert "The upgrade to revision 2 of Helm release shop failed" in printed
         with ns.observer.recording(resources.ENDPOINT_SLICES, ns.name) as seen:
@@ -227,18 +227,16 @@ def check(rig):
                 yaml.safe_dump_all(json.loads(json.dumps(list(itertools.chain(*pairs)))))
             )
         old = rig.sandbox.folder / "old"
-        ns.kubectl("apply", "-f", old)
+        ns.apply(*yaml.safe_load_all(old.read_text()))
         for file, code, change in (("image", 0, "every image"), ("labels", 1, "every selector")):
             options = ("-n", ns.name, "-f", rig.sandbox.folder / file)
-            commands = (
-                (KUBEMOLT, "check"),
-                (KUBEMOLT, "check", "--against", old),
-                (program, "apply", "--dry-run=server"),
+            ours, offline = (
+                rig.measured(KUBEMOLT, "check", *each, *options, code=code)[0] for each in ((), ("--against", old))
             )
-            ours, offline, theirs = (rig.measured(*each, *options, code=code)[0] for each in commands)
+            theirs = rig.measured(program, "apply", "--dry-run=server", *options, code=code, runs=int(count > 10))[0]
             rows.append([f"{count:,}", change, ours, offline, theirs, f"{theirs / ours:.1f}x"])
     table(
-        "`check -f`, in seconds",
+        "`check -f`, in seconds. kubectl ran once on the large set",
         ["Objects", "Changed", "With the cluster", "`--against`", "`kubectl apply --dry-run=server`", "Ratio"],
         rows,
     )

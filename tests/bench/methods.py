@@ -43,9 +43,10 @@ def orphan_by_hand(ns, objects):
 
 
 REPLACE = "`kubectl replace --force`"
+APPLY = "`kubectl apply --force`"
 PEERS = {
     REPLACE: replace_force,
-    "`kubectl apply --force`": apply_force,
+    APPLY: apply_force,
     "delete and create": delete_and_create,
     "`--cascade=orphan` by hand": orphan_by_hand,
 }

@@ -48,6 +48,19 @@ class Rig:
         eventually(lambda: made.get("ServiceAccount", "default"))
         return made
 
+    @contextmanager
+    def unthrottled(self):
+        """The controller manager without its limit of 20 requests a second for each controller."""
+        self._restart_controller_manager("--kube-api-qps=1000", "--kube-api-burst=1000")
+        yield
+        self._restart_controller_manager()
+
+    def _restart_controller_manager(self, *options):
+        self.sandbox.kill("controller-manager")
+        self.sandbox.start_controller_manager(*options)
+        self.namespace(f"started-{time.monotonic_ns()}")
+        time.sleep(3)
+
     def create(self, objects, manager="bench"):
         """Many objects, a few at a time. Returns them as they were stored."""
 
@@ -63,10 +76,10 @@ class Rig:
 
         return self.observer.call(create_all())
 
-    def measured(self, *command, code=0):
+    def measured(self, *command, code=0, runs=None):
         """The median seconds and MiB of a command, and what it printed last."""
-        runs = []
-        for _ in range(self.runs):
+        results = []
+        for _ in range(runs or self.runs):
             with tempfile.TemporaryFile("w+") as output:
                 arguments = [sys.executable, "-S", "-c", _MEASURER, *command]
                 result = subprocess.run(arguments, env=self.sandbox.environment, stdout=output, stderr=subprocess.PIPE)
@@ -74,8 +87,8 @@ class Rig:
                 output.seek(0)
                 printed = output.read()
             assert returned == code, (result.stderr, printed[-2000:])
-            runs.append(figures)
-        return *map(statistics.median, zip(*runs, strict=True)), printed
+            results.append(figures)
+        return *map(statistics.median, zip(*results, strict=True)), printed
 
     def counted(self, metric, label=""):
         """The sum of one of the API server's own counters."""

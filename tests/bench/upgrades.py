@@ -79,9 +79,15 @@ def release(rig):
         ns.release(4, *objects)
 
     rig.start_operator()
-    shape = {"replicas": 5, "count": 50}
-    results = _runs(rig, "helm", names.AUTO, {"kubemolt, `helm upgrade`": helm}, install=helm, **shape)
-    results |= _runs(rig, "plain", None, {methods.REPLACE: methods.replace_force}, **shape)
+    healed, plain = (Application(rig, rig.namespace(*each), 5, count=50) for each in (("helm", names.AUTO), ("plain",)))
+    with rig.unthrottled():
+        healed.upgrade(helm, is_first=True)
+        plain.upgrade(methods.apply, is_first=True)
+        unlimited = healed.upgrade(helm)
+    results = {"kubemolt, `helm upgrade`": [healed.upgrade(helm) for _ in range(rig.runs)]}
+    for way in (methods.REPLACE, methods.APPLY):
+        results[way] = [plain.upgrade(methods.PEERS[way]) for _ in range(rig.runs)]
+    results["kubemolt without the controllers' rate limit, one run"] = [unlimited]
     _report("One release of 50 Deployments and Services, 5 replicas each", results)
 
 

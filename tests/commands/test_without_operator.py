@@ -58,6 +58,23 @@ def test_nothing_is_installed_until_the_caller_agrees_and_then_helm_passes(bare)
     assert "Nothing is left to migrate" in bare.molt("migrate", objects=wanted)
 
 
+@pytest.mark.parametrize("new", [NEW, V2])
+def test_new_pods_do_not_start_before_the_deploy_has_changed_their_config(ns, new):
+    def release(labels, number):
+        config = resources.CONFIG_MAPS.type_meta | {"metadata": {"name": "settings"}, "data": {"release": str(number)}}
+        pod = {"volumes": [{"name": "settings", "configMap": {"name": "settings"}}]}
+        return config, service(labels), deployment(labels, image=f"web:{number}", pod=pod)
+
+    trace = ns.deploy(*release(V1, 1))
+    output = ns.molt("migrate", "--yes", objects=release(new, 2))
+    assert ("answer to version=v2 with their old spec until the deploy" in output) == (new == V2)
+    trace.assert_pods_kept()
+    ns.apply(*release(new, 2))
+    ns.rolled_out()
+    trace.assert_one_rollout(3)
+    assert trace.fewest_endpoints() == 3
+
+
 def test_a_killed_run_is_resumed_and_can_be_undone(ns):
     trace = ns.deploy(service(OLD), stateful_set(OLD))
     proxy = Proxy(ns.sandbox)

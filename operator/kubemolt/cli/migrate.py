@@ -4,7 +4,7 @@ import asyncio
 import math
 import secrets
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TypeVar
 
@@ -28,7 +28,8 @@ from kubemolt.engine.context import together
 from kubemolt.engine.rehearsal import Rehearsal
 from kubemolt.kinds import untouched
 from kubemolt.planning import messages
-from kubemolt.planning.plans import fields_of, plan_for, plan_name
+from kubemolt.planning.ahead import advance
+from kubemolt.planning.plans import plan_for, plan_name
 
 T = TypeVar("T")
 
@@ -59,6 +60,7 @@ class _Session:
     def __init__(self, screen: Screen, context: Attended, request: Request) -> None:
         self._screen, self._context, self._cluster, self._request = screen, context, context.cluster, request
         self._drivers: dict[str, Driver] = {}
+        self._notes: dict[tuple[str, ...], str] = {}
         self._is_well = True
         self.results: list[Json] = []
         self.recreated: list[Json] = []
@@ -133,31 +135,29 @@ class _Session:
         return plan_for(target, plan_name(target, secrets.token_hex()), None, spec | timeout)
 
     async def _changes(self, rehearsal: Rehearsal, manifests: list[Manifest]) -> tuple[list[Json], list[Outlook]]:
-        plans, objects = [], []
-        for each in await rehearsal.of(manifests, tries_creating=False):
-            live, wanted, kind, other = each.live, each.wanted, kinds.find(each.wanted), untouched.find(each.wanted)
-            is_fixed = (
-                live and (each.is_immutable or cautions.unannounced_changes(each)) and immutable_paths(live, wanted)
-            )
-            if live and is_fixed and kind and not obj.is_ignored(wanted):
-                plans.append(self._plan(live, {"selector": kind.selector(wanted), "fields": fields_of(live, wanted)}))
-            elif live and is_fixed and other and other.effect:
-                if obstacles := await stateless.obstacles(self._cluster, live, wanted):
-                    each.remedy = messages.would_refuse("; ".join(obstacles))
-                    self._refuse(each)
-                else:
-                    objects.append(each)
-            elif live and each.refusal:
-                each.remedy = (
-                    messages.would_refuse(f"it is annotated {names.IGNORE}")
-                    if kind and is_fixed
-                    else remedy_by_hand(wanted, "") * each.is_immutable
-                )
-                self._refuse(each)
+        plans, objects, deploy = [], [], await rehearsal.of(manifests, tries_creating=False)
+        for each in deploy:
+            live, wanted, other = each.live, each.wanted, untouched.find(each.wanted)
+            if live is None or not (each.refusal or cautions.unannounced_changes(each)):
+                continue
+            is_fixed = (each.is_immutable or not each.refusal) and immutable_paths(live, wanted)
+            if is_fixed and kinds.find(wanted):
+                ahead = advance(live, wanted, deploy)
+                obstacle = f"it is annotated {names.IGNORE}" if obj.is_ignored(wanted) else ahead.obstacle
+                plans += [] if obstacle else [self._plan(live, ahead.spec)]
+                self._notes[key_of(live)] = ahead.note
+            elif is_fixed and other and other.effect:
+                obstacle = "; ".join(await stateless.obstacles(self._cluster, live, wanted))
+                objects += [] if obstacle else [each]
+            else:
+                self._refuse(each, remedy_by_hand(wanted, "") * each.is_immutable)
+                continue
+            if obstacle:
+                self._refuse(each, messages.would_refuse(obstacle))
         return plans, objects
 
-    def _refuse(self, outlook: Outlook) -> None:
-        check.show(self._screen, outlook)
+    def _refuse(self, outlook: Outlook, remedy: str) -> None:
+        check.show(self._screen, replace(outlook, remedy=remedy))
         self._is_well = False
 
     async def _carry_out(self, plans: list[Json], objects: list[Outlook]) -> int:
@@ -221,6 +221,8 @@ class _Session:
         for each in plans:
             screen.say(placed(plan.target_of(each)), "bold")
             timeline.show_preview(screen, each)
+            if note := self._notes.get(key_of(plan.target_of(each))):
+                screen.say(note, "yellow", indent=2, label="Note:")
             if plan.phase_of(each) != Phase.AWAITING_APPROVAL:
                 timeline.show_outcome(screen, each)
                 self._is_well &= plan.phase_of(each) == Phase.SUCCEEDED

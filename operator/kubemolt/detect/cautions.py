@@ -27,6 +27,12 @@ def is_hook(manifest: Json) -> bool:
     return any(key in obj.annotations(manifest) for key in _HOOKS)
 
 
+def runs_first(manifest: Json) -> bool:
+    """Such as a database's migration, which new code must not overtake."""
+    events = ",".join(obj.annotations(manifest).get(key, "") for key in _HOOKS)
+    return "pre-upgrade" in events or "PreSync" in events
+
+
 def forcing_deployer(manifest: Json) -> str | None:
     """The deployer that this object tells to delete it and create it again."""
     marks = obj.labels(manifest) | obj.annotations(manifest)

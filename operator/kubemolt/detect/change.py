@@ -76,6 +76,13 @@ class Change:
         return obj.labels(self.template)
 
     @property
+    def new_values(self) -> str:
+        """The selector's labels that keep their key and get another value, which may stand for other code."""
+        old, new = obj.labels(self.old_template), self.labels
+        changed = {key: new[key] for key in self.keys & new.keys() if old.get(key, new[key]) != new[key]}
+        return selectors.describe({"matchLabels": changed})
+
+    @property
     def rolls(self) -> bool:
         return self.replaces_pods or self.needs_new_pods
 

@@ -60,7 +60,7 @@ def wanted(live: Json, manifest: Json | None) -> tuple[Json, Labels] | None:
     return (selector, labels) if is_valid and not is_same else None
 
 
-def _change(live: Json, selector: Json, declared: Labels, services: list[Json]) -> Change:
+def relabelling(live: Json, selector: Json, declared: Labels, services: list[Json]) -> Change:
     """Of the record's pod labels, only those that the selector and these Services ask for."""
     template = unbridged_template(live)
     asked = selectors.keys(selector).union(*map(selectors.of_service, services))
@@ -73,7 +73,7 @@ def of_operator(live: Json, versions: list[Json]) -> Drift | None:
     version = olm.successor_of(live, versions)
     if version is None or (asked := wanted(live, olm.manifest_of(live, version))) is None:
         return None
-    change = _change(live, *asked, [])
+    change = relabelling(live, *asked, [])
     return Drift(
         origin=names.OLM,
         record=obj.identity(version),
@@ -101,7 +101,7 @@ def of_release(
     emptied = [each for each in former if _is_empty(each, around) and _was_rewritten(each, since)]
     if revision.status == helm.DEPLOYED and not emptied:
         return None  # Somebody has changed it since, and the next upgrade is healed like any other.
-    change = _change(live, selector, declared, emptied)
+    change = relabelling(live, selector, declared, emptied)
     verb = "failed" if revision.status == helm.FAILED else "is not in effect"
     outage = f", and {' and '.join(map(obj.title, emptied))} has no pods" if emptied else ""
     is_outdated = not contains(obj.pod_spec(live), obj.dig(manifest, "spec", "template", "spec"))

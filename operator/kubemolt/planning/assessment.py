@@ -34,7 +34,7 @@ def assess(migration: Migration, around: Surroundings) -> Assessment:
     result.blockers = migration.blockers_of_kind + kind.objections(before, after, around.claims)
     result.blockers += _BLOCKERS[type(migration)](migration, around)
     result.notes += [f"{obj.title(claim)} grows to {size}" for claim, size in result.expansions[:MAX_CLAIMS_NAMED]]
-    if isinstance(migration, Readoption) and migration.changes_pod_spec and (posed := _new_values(migration)):
+    if isinstance(migration, Readoption) and migration.changes_pod_spec and (posed := migration.change.new_values):
         result.notes.append(f"its old pods answer to {posed} until they are replaced, since it manages no others")
     for service in around.services:
         if impact.move_losing(service, moves) is None:
@@ -71,17 +71,6 @@ def _emptied_subsets(around: Surroundings, moves: list[impact.Move]) -> list[str
         if any(impact.is_lost(selectors.unsteered(labels), move) for move in moves)
     }
     return [f"a subset of {rule} selects these pods by labels that they lose" for rule in sorted(emptied)]
-
-
-def _new_values(migration: Migration) -> str:
-    old, new = obj.labels(migration.change.old_template), migration.change.labels
-    return selectors.describe(
-        {
-            "matchLabels": {
-                key: new[key] for key in migration.change.keys & new.keys() if old.get(key, new[key]) != new[key]
-            }
-        }
-    )
 
 
 def _of_selector(migration: Migration) -> list[str]:
