@@ -168,6 +168,24 @@ def test_a_service_over_two_deployments_keeps_both(ns, service_first, image):
     ns.assert_tidy()
 
 
+def test_a_service_gets_its_bridge_only_once_the_controllers_have_seen_a_siblings_pods_on_it(ns):
+    def idle(labels):
+        return deployment(labels | {"track": "idle"}, name="idle", replicas=0)
+
+    trace = ns.deploy(service(OLD), idle(OLD), deployment(OLD | {"track": "busy"}))
+    ns.apply(idle(NEW))
+    ns.stalls()
+    bridge = names.bridge_label("web")
+    switched = min(int(obj.version(each)) for each in trace.every("Service") if bridge in obj.selector(each))
+    earlier = [pod for pod in trace.every("Pod") if int(obj.version(pod)) < switched and bridge in obj.labels(pod)]
+    # Three are labelled. One is then given a probe, which the garbage collector removes.
+    assert [len(obj.owners(pod)) for pod in earlier] == [1, 1, 1, 3, 2, 1]
+    ns.apply(service(NEW), deployment(NEW | {"track": "busy"}))
+    ns.finished("Succeeded", "Succeeded")
+    assert trace.fewest_endpoints() == 3
+    ns.assert_tidy()
+
+
 def test_a_service_that_selects_one_pod_keeps_that_one(ns):
     ns.deploy(deployment(OLD))
     leader = obj.name(ns.pods()[0])

@@ -11,6 +11,8 @@ from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import CONFIG_MAPS, NAMESPACES
+from kubemolt.cluster.client import Cluster
+from kubemolt.cluster.errors import ApiError
 from kubemolt.engine.run import Changed, Run
 
 _PROBE = f"{names.NAME}-probe"
@@ -23,7 +25,14 @@ def _is_probed(live: Json) -> bool:
 def without_probes(live: Json) -> list[Json]:
     """The strategic merge patch of ownerReferences that removes, in one write, what an interrupted wait left."""
     ours = (owner for owner in obj.owners(live) if owner["name"] == _PROBE or owner["kind"] == NAMESPACES.kind)
-    return [{"$patch": "delete", "uid": owner["uid"]} for owner in ours]
+    return [{"$patch": "delete", "uid": owner["uid"]} for owner in ours if not owner.get("controller")]
+
+
+async def clear(cluster: Cluster, live: Json) -> Json:
+    """Only at the version that was read, since another plan's probe must never be left as the only owner."""
+    if _is_probed(live) or not (references := without_probes(live)):
+        return live
+    return await cluster.patch(live, {"metadata": {"ownerReferences": references}}, strategic=True, unchanged=True)
 
 
 async def until_seen(run: Run, written: Json) -> Json:
@@ -34,5 +43,9 @@ async def until_seen(run: Run, written: Json) -> Json:
     anchor = NAMESPACES.type_meta | {"name": run.namespace, "uid": obj.uid(namespace)}
     probe = CONFIG_MAPS.type_meta | {"name": _PROBE, "uid": str(uuid.uuid4())}
     probed = await run.cluster.patch(written, {"metadata": {"ownerReferences": [anchor, probe]}}, strategic=True)
-    seen = await run.wait_on(probed, lambda now: not _is_probed(now))
-    return await run.cluster.patch(seen, {"metadata": {"ownerReferences": without_probes(seen)}}, strategic=True)
+    while True:
+        try:
+            return await clear(run.cluster, await run.wait_on(probed, lambda now: not _is_probed(now)))
+        except ApiError as error:
+            if not error.is_conflict:
+                raise

@@ -15,7 +15,7 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.view import View, until
 from kubemolt.deployers import helm
 from kubemolt.detect import holds
-from kubemolt.engine import pods, slices
+from kubemolt.engine import evidence, pods, slices
 from kubemolt.engine.context import Context, together
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.releases import Releases
@@ -65,7 +65,10 @@ async def _until_built(cluster: Cluster, service: Json, hold: Hold) -> None:
 
 async def clear_bridge(cluster: Cluster, namespace: str, service_name: str) -> None:
     key = names.bridge_label(service_name)
-    await pods.label(cluster, await pods.matching(cluster, namespace, [{key: "true"}], metadata_only=True), {key: None})
+    found = await pods.matching(cluster, namespace, [{key: "true"}], metadata_only=True)
+    # A plan may have been stopped while it waited for evidence of this label.
+    await together(evidence.clear(cluster, pod) for pod in found)
+    await pods.label(cluster, found, {key: None})
 
 
 async def switch(cluster: Cluster, service: Json, hold: Hold, selector: Labels) -> None:

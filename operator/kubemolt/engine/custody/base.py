@@ -32,8 +32,5 @@ class Custody:
     async def unreserve(self, run: Run) -> None:
         """The workload stays after all, or is gone for good."""
 
-    async def await_labels(self, run: Run) -> None:
-        """Wait until the controller manager has seen the pods' labels."""
-
     async def attach(self, run: Run, live: Json) -> None:
         """Give the children to the replacement, whose controller does nothing until it has them."""

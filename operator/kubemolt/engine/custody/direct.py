@@ -122,10 +122,6 @@ class Direct(Custody):
         if decoy := await self._give(run, None):
             await run.cluster.delete(decoy)
 
-    async def await_labels(self, run: Run) -> None:
-        for pod in list(filter(obj.is_active, await reserved(run.cluster, PODS, run.snapshot.target)))[:1]:
-            await evidence.until_seen(run, pod)
-
     async def attach(self, run: Run, live: Json) -> None:
         cluster = run.cluster
         if isinstance(run.migration, Readoption):

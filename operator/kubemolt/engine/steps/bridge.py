@@ -13,7 +13,7 @@ from kubemolt.api.resources import SERVICES
 from kubemolt.cluster.view import View, following
 from kubemolt.detect import holds, impact
 from kubemolt.detect.revisions import is_running
-from kubemolt.engine import custody, holding, pods, replica_sets, repoint, templates
+from kubemolt.engine import custody, evidence, holding, pods, replica_sets, repoint, templates
 from kubemolt.engine.context import together
 from kubemolt.engine.run import Run
 from kubemolt.planning import messages, services
@@ -51,7 +51,7 @@ async def bridge_services(run: Run) -> None:
     status.services = sorted({*status.services, *(obj.name(service) for service, _ in bridged)})
     await run.record.save()
     with _moving(run):
-        await _label_pods(run, [hold for _, hold in bridged])
+        await _label_pods(run, [hold for _, hold in bridged], own_pods)
         await together(holding.write(cluster, service, hold) for service, hold in bridged)
 
 
@@ -76,7 +76,7 @@ def _hold_for(run: Run, service: Json, move: impact.Move) -> Hold:
     return hold
 
 
-async def _label_pods(run: Run, wanted: list[Hold]) -> None:
+async def _label_pods(run: Run, wanted: list[Hold], own_pods: list[Json]) -> None:
     cluster, workloads = run.cluster, [run.snapshot.target]
     if run.migration.is_rename:
         workloads = list(filter(None, await together(map(run.own, (run.migration.source, run.migration.destination)))))
@@ -91,13 +91,13 @@ async def _label_pods(run: Run, wanted: list[Hold]) -> None:
     found = await pods.matching(
         cluster, run.namespace, (selector for hold in wanted for selector in hold.follows), metadata_only=True
     )
-    own_uids = set(map(obj.uid, running))
-    # Others' pods go first: events arrive in order, so evidence about our own covers theirs.
-    for own in (False, True):
-        batch = [pod for pod in found if (obj.controller_uid(pod) in own_uids) == own]
-        await together(pods.label(cluster, [pod], dict(holds.bridges_for(obj.labels(pod), wanted))) for pod in batch)
+    await together(pods.label(cluster, [pod], dict(holds.bridges_for(obj.labels(pod), wanted))) for pod in found)
     await together(replica_sets.wait_until_pods_are_seen(run, child) for child in running)
-    await custody.of(run.migration.kind).await_labels(run)
+    # Those counts say nothing of the pods of another workload, or of one without ReplicaSets.
+    counted, own = set(map(obj.uid, running)), set(map(obj.uid, own_pods))
+    staying = [pod for pod in found if not obj.is_deleting(pod)]
+    if any(obj.controller_uid(pod) not in counted for pod in staying):
+        await evidence.until_seen(run, min(staying, key=lambda pod: (obj.uid(pod) not in own, obj.name(pod))))
 
 
 async def release_services(run: Run) -> None:

@@ -7,7 +7,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import CONTROLLER_REVISIONS, PODS
 from kubemolt.cluster.view import View, until
-from kubemolt.engine import custody, evidence, pods
+from kubemolt.engine import evidence, pods
 from kubemolt.engine.context import together
 from kubemolt.engine.custody.direct import reserved
 from kubemolt.engine.preflight import refusal
@@ -40,7 +40,7 @@ async def relabel_pods(run: Run) -> None:
     await together(map(rewrite, run.snapshot.history))
     own = await reserved(cluster, PODS, target)
     await together(pods.label(cluster, [pod], migration.pod_label_changes(pod)) for pod in own)
-    await together([evidence.until_seen(run, decoy), custody.of(migration.kind).await_labels(run)])
+    await together(evidence.until_seen(run, each) for each in (decoy, *list(filter(obj.is_active, own))[:1]))
     await release_services(run)
 
 
