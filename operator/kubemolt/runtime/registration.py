@@ -93,9 +93,13 @@ class Registration:
 
     async def _complete(self) -> None:
         """A call that fails shows as well as an answer that the validating webhook is in force."""
-        await wait_until(
-            lambda: self._probe_says(VALIDATING_WEBHOOK), "the API server has not loaded kubemolt's webhook"
-        )
+
+        async def is_in_force() -> bool:
+            # It may be deleted while this waits.
+            await self._publish(rewrites=False, creates=False)
+            return await self._probe_says(VALIDATING_WEBHOOK)
+
+        await wait_until(is_in_force, "the API server has not loaded kubemolt's webhook")
         await self._publish(rewrites=False, creates=True)
 
     async def _publish(self, *, rewrites: bool, creates: bool) -> bool:
