@@ -5,6 +5,7 @@ import ssl
 import time
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import pytest
 
@@ -105,6 +106,13 @@ def test_a_forged_admission_request_changes_nothing(ns):
     with pytest.raises(urllib.error.HTTPError, match="404"):
         post(url.replace("validate", "mutate/guess"), request)
     assert (ns.versions(), ns.plans()) == (before, [])
+
+    def mib_after_forging(numbers):
+        for number in numbers:
+            post(url, request | {"object": obj.with_metadata(masked, uid=f"{number:0200000}")})
+        return int(Path(f"/proc/{ns.sandbox.pids['operator']}/statm").read_text().split()[1]) / 256
+
+    assert mib_after_forging(range(10)) + 10 > mib_after_forging(range(10, 160)), "nothing of a request is kept"
 
 
 def test_it_never_migrates_itself_and_runs_under_the_restricted_level(operator):

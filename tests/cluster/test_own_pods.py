@@ -34,7 +34,7 @@ def assert_migrated(ns, labels):
 
 
 @BOTH
-@pytest.mark.parametrize(("way", "old", "new"), zip(SEND, (OLD, V1, V1, OLD), (NEW, V2, V2, NEW), strict=True))
+@pytest.mark.parametrize(("way", "old", "new"), [*zip(SEND, (OLD, V1, V1, OLD), (NEW, V2, V2, NEW), strict=True)])
 def test_a_change_of_labels_keeps_every_pod(ns, workload, way, old, new):
     SEND[way](ns, service(old), workload(old, pod=AWKWARD))
     ns.rolled_out()

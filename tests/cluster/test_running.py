@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness.manifests import NEW, OLD, deployment, service
+from harness.manifests import NEW, OLD, deployment, migration_plan, service
 from harness.operator import ROOT
 from harness.proxy import Proxy
 from harness.waiting import eventually
@@ -139,13 +139,22 @@ def test_metrics_and_probes(new_namespace, operator):
         assert about_plans and all(entry["plan"] and entry["target"] for entry in about_plans)
 
 
-def test_liveness_notices_a_stalled_watch(ns, operator, sandbox, observer):
+def test_gauges_follow_a_relist_and_liveness_notices_a_stalled_watch(ns, operator, sandbox, observer):
     [port], proxy = free_ports(1), Proxy(sandbox)
     observer.call(proxy.start())
     ns.cleanup.callback(lambda: observer.call(proxy.stop()))
     kubeconfig = sandbox.write_kubeconfig("stalling", operator.token, proxy.url)
     with operator.running_with(f"--metrics-port={port}", "--watch-timeout=1s", kubeconfig=kubeconfig):
-        time.sleep(3.5)
+        started = time.monotonic()
+        ns.apply(migration_plan(NEW, name="stays"), migration_plan(NEW, name="goes"))
+        blocked = f'kubemolt_plans{{namespace="{ns.name}",phase="Blocked"}}'
+        eventually(lambda: f"{blocked} 2" in get(port, "/metrics")[1])
+        proxy.expired = resources.PLANS.path()
+        eventually(lambda: proxy.expiries)
+        ns.kubectl("delete", "migrationplan/goes")
+        eventually(lambda: f"{blocked} 1" in get(port, "/metrics")[1])
+        proxy.expired = None
+        time.sleep(max(0, started + 3.5 - time.monotonic()))
         assert get(port, "/healthz")[0] == 200
         proxy.stalled = resources.PLANS.path()
         eventually(lambda: get(port, "/healthz") == (503, f"stalled: {resources.PLANS.path()}"))

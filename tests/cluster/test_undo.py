@@ -16,6 +16,7 @@ from harness.manifests import (
     rename_plan,
     service,
 )
+from harness.releases import has_been_searched
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
 
@@ -135,8 +136,16 @@ def test_deleting_a_running_plan_lets_it_finish(ns, strategy):
     ns.assert_tidy()
 
 
-def test_finished_plans_are_pruned_by_count_and_by_age(new_namespace, operator):
-    ns = new_namespace()
+def test_finished_plans_are_pruned_by_count_and_by_age_unless_they_would_be_made_again(new_namespace, operator):
+    ns, stuck = new_namespace(), new_namespace(None)
+    stuck.release(3, deployment(OLD))
+    stuck.release(3, deployment(NEW), ok=False)
+    stuck.opt_in()
+    stuck.reaches("AwaitingApproval")
+    stuck.approve()
+    [undone] = stuck.finished()
+    stuck.patch("migrationplan", obj.name(undone), {"spec": {"undo": True}})
+    stuck.reaches("RolledBack")
     ns.deploy(deployment(OLD))
     ns.apply(migration_plan(NEW, name="waiting"))
     with operator.running_with("--keep-plans=2"):
@@ -146,6 +155,10 @@ def test_finished_plans_are_pruned_by_count_and_by_age(new_namespace, operator):
         eventually(lambda: set(map(obj.name, ns.plans())) == {"b", "c", "waiting"})
     with operator.running_with("--keep-plans-for=3s"):
         eventually(lambda: set(map(obj.name, ns.plans())) == {"waiting"})
+        has_been_searched(stuck)
+        assert (stuck.phases(), obj.selector(stuck.get("Deployment"))) == (["RolledBack"], {"matchLabels": OLD})
+        stuck.kubectl("delete", "deployment/web")
+        eventually(lambda: not stuck.plans())
 
 
 def test_a_rename_is_undone_although_the_old_pods_never_were_all_ready(ns):

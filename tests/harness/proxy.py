@@ -40,6 +40,8 @@ class Proxy:
         self.traps = {}
         self.stalled = None
         """Requests for this path are never answered."""
+        self.expired, self.expiries = None, 0
+        """Watches of this path are told that their version is too old."""
 
     async def start(self):
         certificate = self._sandbox.certificate
@@ -59,6 +61,9 @@ class Proxy:
         body, fault = await request.read(), None
         if request.path == self.stalled:
             await asyncio.Future()
+        if request.path == self.expired and "watch" in request.query:
+            self.expiries += 1
+            return web.Response(text=json.dumps({"type": "ERROR", "object": {"kind": "Status", "code": 410}}) + "\n")
         scope = _NAMESPACE.search(request.path)
         is_dry = "dryRun" in request.query or b'"dryRun": ["All"]' in body
         if scope and (trap := self.traps.get(scope[1])) and request.method != "GET" and not is_dry:

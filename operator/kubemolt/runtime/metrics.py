@@ -1,7 +1,7 @@
 """Prometheus metrics. Every replica watches every plan, so all report the same gauges."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -56,7 +56,8 @@ def _samples(stored: Json) -> Samples:
 class Metrics(Collector):
     def __init__(self) -> None:
         self.vitals: Vitals | None = None
-        self._samples: dict[str, Samples] = {}
+        self._samples: defaultdict[str, dict[str, Samples]] = defaultdict(dict)
+        """By kind and UID."""
         self._registry = prometheus.CollectorRegistry()
         self._registry.register(self)
         prometheus.ProcessCollector(registry=self._registry)
@@ -76,14 +77,17 @@ class Metrics(Collector):
         )
 
     def observe(self, stored: Json, is_gone: bool) -> None:
-        earlier = self._samples.pop(obj.uid(stored), {})
+        earlier = self._samples[stored["kind"]].pop(obj.uid(stored), {})
         if not is_gone:
-            self._samples[obj.uid(stored)] = _samples(stored)
+            self._samples[stored["kind"]][obj.uid(stored)] = _samples(stored)
         if ("plans", obj.namespace(stored), Phase.RUNNING) in earlier:
             status, spec = plan.status_of(stored), stored["spec"]
             if status.started_at and status.finished_at:
                 histogram = self._durations.labels(spec["strategy"], spec["target"]["kind"], status.phase)
                 histogram.observe((status.finished_at - status.started_at).total_seconds())
+
+    def keep_only(self, kind: str, uids: Set[str]) -> None:
+        self._samples[kind] = {uid: each for uid, each in self._samples[kind].items() if uid in uids}
 
     def time_webhook(self, webhook: str, verdict: str, seconds: float) -> None:
         self._latency.labels(webhook, verdict).observe(seconds)
@@ -93,8 +97,9 @@ class Metrics(Collector):
             name: GaugeMetricFamily(f"kubemolt_{name}", text, labels=labels) for name, (text, labels) in _GAUGES.items()
         }
         totals: Counter[tuple[str, ...]] = Counter()
-        for samples in self._samples.values():
-            totals.update(samples)
+        for of_kind in self._samples.values():
+            for samples in of_kind.values():
+                totals.update(samples)
         for (name, *labels), total in totals.items():
             families[name].add_metric(labels, total)
         yield from families.values()

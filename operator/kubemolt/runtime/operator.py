@@ -14,6 +14,7 @@ import structlog
 
 from kubemolt.api import names
 from kubemolt.api.objects import Json
+from kubemolt.api.resources import PLANS, Resource
 from kubemolt.cluster import certificates
 from kubemolt.cluster.certificates import LOOPBACK
 from kubemolt.cluster.client import PAGE_SIZE, Cluster
@@ -81,6 +82,11 @@ class _Operator:
         service = {"namespace": self._home, "name": names.NAME, "port": port, "path": path}
         return {"url": f"https://{LOOPBACK}:{port}{path}"} if self._serving.local else {"service": service}
 
+    def _listed(self, resource: Resource, uids: set[str]) -> None:
+        self._metrics.keep_only(resource.kind, uids)
+        if resource == PLANS:
+            self._engine.pruner.keep_only(uids)
+
     async def run(self) -> None:
         stop = asyncio.Event()
         serving = asyncio.create_task(self._serve())
@@ -145,7 +151,7 @@ class _Operator:
 
         @kopf.on.login(registry=registry)
         async def log_in(**_: Any) -> kopf.AiohttpSession:
-            return await login.session(self._cluster, self._health.watch_began)
+            return await login.session(self._cluster, self._health.watch_began, self._listed)
 
         # Without an identity Kopf looks up the user's name, which a container's user need not have.
         identity: Any = self._engine.context.settings.identity

@@ -50,6 +50,8 @@ class WebhookServer:
     async def _answer(self, admit: kopf.WebhookFn, webhook: str, review: Json) -> Json:
         asked, started = review["request"], time.monotonic()
         asked["resource"] = handled_as(asked["kind"]["kind"])
+        # Kopf keeps a record of each updated object until a watch sees it go, which for these is never.
+        asked["operation"] = "CREATE"
         headers = {FIELD_MANAGER_HEADER: obj.dig(asked, "options", "fieldManager", default=""), KEY_HEADER: self.secret}
         target = f"{asked['kind']['kind']} {asked.get('name', '')}"
         with structlog.contextvars.bound_contextvars(namespace=asked.get("namespace"), target=target):
