@@ -13,7 +13,7 @@ picture: .venv/installed
 	COLUMNS=112 $(BIN)/kubemolt demo --picture docs/demo.svg
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 # As root. The images are built outside the new namespaces, which have no network.
 test-pods: .venv/installed

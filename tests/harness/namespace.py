@@ -72,7 +72,8 @@ class Namespace:
         """The command line in the background."""
         file = self.sandbox.folder / f"{self.name}.json"
         file.write_text(as_documents(objects))
-        command = [KUBEMOLT, *arguments, "-n", self.name, *(("-f", file) if objects else ())]
+        # A shell starts a background job with Ctrl-C ignored, and children inherit that.
+        command = ["env", "--default-signal=INT", KUBEMOLT, *arguments, "-n", self.name, *("-f", file) * bool(objects)]
         with subprocess.Popen(command, env=self.sandbox.environment, stdout=subprocess.PIPE, text=True) as process:
             try:
                 yield process
