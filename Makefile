@@ -10,7 +10,7 @@ demo: .venv/installed
 	@$(BIN)/kubemolt demo
 
 picture: .venv/installed
-	COLUMNS=112 $(BIN)/kubemolt demo --picture docs/demo.svg
+	COLUMNS=116 $(BIN)/kubemolt demo --picture docs/demo.svg
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder $(ARGS)

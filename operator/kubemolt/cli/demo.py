@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from rich.console import CONSOLE_SVG_FORMAT  # type: ignore[attr-defined]
+from rich.padding import Padding
 from rich.table import Table
 
 from kubemolt.api import names
@@ -72,8 +73,9 @@ def _measure(sandbox: Sandbox, observer: Observer, namespace: str, *, opted_in: 
         time.sleep(WATCH_AFTER_SECONDS)
         counts = ready_endpoints(slices, "web")
         stopped = {obj.uid(each.item) for each in pods if each.gone or obj.is_deleting(each.item)}
-    for line in upgrade.stderr.splitlines():
-        console.print(f"  {line}", style="red" if upgrade.returncode else "green", soft_wrap=False)
+    # Without Helm's log prefixes, and the log line that repeats its error.
+    for words in re.findall(r'((?:Error|Warning): .*?)"?$', upgrade.stderr, re.MULTILINE):
+        console.print(Padding.indent(words, 2), style="red" if upgrade.returncode else "green", soft_wrap=False)
     return Outcome(upgrade, seconds, seconds_without(counts, time.monotonic()), counts[-1][1], len(before & stopped))
 
 
