@@ -55,6 +55,8 @@ class Transport:
     def __init__(self, api: ApiClient, credentials: Credentials) -> None:
         self.credentials = credentials
         self._api = api
+        # A connection keeps buffers as large as its largest answer so far, and a watch keeps its connection.
+        self._watch_api = ApiClient(api.configuration)
         self._persistently = _retrying(self.attempt)
         self._renewing = asyncio.Lock()
         self._slots = asyncio.Semaphore(MAX_REQUESTS_IN_FLIGHT)
@@ -70,7 +72,9 @@ class Transport:
         await credentials.load()
         _tune(credentials.configuration)
         async with ApiClient(credentials.configuration) as api:
-            yield cls(api, credentials)
+            transport = cls(api, credentials)
+            async with transport._watch_api:
+                yield transport
 
     @property
     def server(self) -> str:
@@ -109,7 +113,8 @@ class Transport:
         url = f"{self.server}{path}?{urlencode({key: value for key, value in query.items() if value})}"
         try:
             timeout = aiohttp.ClientTimeout(seconds, sock_connect=CONNECT_SECONDS)
-            reply = await self._api.call_api(method, url, headers, body, _request_timeout=timeout)
+            api = self._watch_api if "watch" in query else self._api
+            reply = await api.call_api(method, url, headers, body, _request_timeout=timeout)
             async with reply.response as response:
                 if response.status >= 400:
                     retry_after = response.headers.get("Retry-After", "")
