@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from harness.manifests import NEW, OLD, V1, V2, deployment, migration_plan, service, stateful_set
-from harness.namespace import Namespace
+from harness.namespace import KUBEMOLT, Namespace, as_documents
 from harness.operator import ROOT
 from harness.proxy import KILL, Proxy, Trap
 from harness.waiting import eventually
@@ -73,6 +73,27 @@ def test_new_pods_do_not_start_before_the_deploy_has_changed_their_config(ns, ne
     ns.rolled_out()
     trace.assert_one_rollout(3)
     assert trace.fewest_endpoints() == 3
+
+
+def test_one_run_covers_several_workloads_and_namespaces(ns, cluster):
+    other = Namespace(*cluster, f"{ns.name}-other")
+    other.kubectl("create", "namespace", other.name)
+    ns.cleanup.enter_context(other.cleanup)
+
+    def manifests(key, place):
+        made = [make({key: name}, name=name) for name in ("web", "api") for make in (service, deployment)]
+        return [obj.with_metadata(each, namespace=place.name) for each in made]
+
+    traces = [place.deploy(*manifests("app", place)) for place in (ns, other)]
+    wanted = as_documents([*manifests("name", ns), *manifests("name", other)])
+    assert f"Namespace {other.name}" in ns.run(KUBEMOLT, "migrate", "--yes", "-f", "-", stdin=wanted).stdout
+    for place, trace in zip((ns, other), traces, strict=True):
+        assert place.phases() == ["Succeeded"] * 2
+        assert trace.fewest_endpoints("web") == trace.fewest_endpoints("api") == 3
+        trace.assert_pods_kept()
+    other.kubectl("delete", "deployment/api", "--cascade=orphan")
+    found = ns.run(KUBEMOLT, "scan", "-A", ok=False).stdout
+    assert f"ReplicaSet {other.name}/api-" in found and f"Deployment {ns.name}/web" in found
 
 
 def test_a_killed_run_is_resumed_and_can_be_undone(ns):

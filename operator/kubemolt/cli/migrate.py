@@ -95,6 +95,8 @@ class _Session:
 
         async def see_through(driver: Driver, group: list[Json]) -> None:
             if self._is_well:
+                if len(group) < len(plans):
+                    self._screen.say(f"Namespace {obj.namespace(group[0])}", "bold")
                 ended = await driver.see_through(group, **spec)
                 self._is_well = all(map(plan.has_done_as_asked, ended))
                 self.results += ended
