@@ -34,6 +34,8 @@ from harness.scenarios import REPLICAS, SCENARIOS
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
 from kubemolt.api import plan, resources
+from kubemolt.cluster.client import MERGE, path_of
+from kubemolt.cluster.errors import ApiError
 
 EXHAUSTIVE = os.environ.get("KUBEMOLT_FAULTS") == "all"
 # The sample leaves out those that differ little from another.
@@ -248,6 +250,38 @@ def test_nor_does_that_cost_a_claim_or_double_a_pod(ns, rig, kind, labels):
     trace.assert_pods_kept()
     assert trace.fewest_endpoints() == 3
     ns.assert_tidy()
+
+
+def begins_the_swap(method, path, body):
+    return b'"reason": "Replace"' in body
+
+
+def test_an_update_that_is_sent_again_does_not_find_the_name_free(ns, rig):
+    trace, slow_swap = ns.deploy(deployment(OLD)), Trap(frees_the_name, lambda: time.sleep(1.5))
+
+    def wait_until_just_before_the_refusal():
+        time.sleep(max(0, started + 3.3 - time.monotonic()))
+        rig.proxy.traps[ns.name] = slow_swap
+
+    rig.proxy.traps[ns.name] = Trap(begins_the_swap, wait_until_just_before_the_refusal)
+    with rig.operator.running_with("--answer-within=4s", kubeconfig=rig.kubeconfig):
+        started = time.monotonic()
+        ns.apply(deployment(NEW))
+        ns.finished()
+    assert slow_swap.sprung.is_set()
+    trace.assert_pods_kept()
+
+
+def test_an_update_is_told_to_come_again_before_the_api_server_gives_up_on_it(ns, rig):
+    trace, is_answered = ns.deploy(deployment(OLD)), threading.Event()
+    rig.proxy.traps[ns.name] = Trap(begins_the_swap, lambda: is_answered.wait(10))
+    changes = {"spec": {"selector": {"matchLabels": NEW}, "template": {"metadata": {"labels": NEW}}}}
+    with pytest.raises(ApiError, match="is still migrating") as refused:
+        ns.call("attempt", "PATCH", path_of(ns.get("Deployment")), {"timeout": "5s"}, changes, {"Content-Type": MERGE})
+    is_answered.set()
+    assert (refused.value.code, refused.value.retry_after) == (429, 1)
+    ns.finished()
+    trace.assert_pods_kept()
 
 
 def test_a_deletion_is_refused_until_the_replacement_has_its_pods(ns, rig):

@@ -18,6 +18,8 @@ class Update:
     user: Json
     manager: str
     dry_run: bool
+    seconds_left: float
+    """After which the API server would answer 504, which no client tries again."""
     key: str = field(repr=False)
     """Signs markers."""
     warnings: list[str] = field(default_factory=list)

@@ -18,6 +18,7 @@ from kubemolt.engine.grants import Grants
 from kubemolt.engine.inventories import Inventories
 from kubemolt.engine.leadership import Leadership
 from kubemolt.engine.releases import Releases
+from kubemolt.engine.visits import Visits
 
 SEARCHES_AT_ONCE = 2
 T = TypeVar("T")
@@ -70,6 +71,7 @@ class Context:
         self.cluster = cluster
         self.settings = settings
         self.hold_timers = HoldTimers(settings.service_hold)
+        self.visits = Visits()
         self.moving_services: Counter[tuple[str, str]] = Counter()
         """By namespace and name, those whose hold a step is writing at this moment."""
         self.searching = asyncio.Semaphore(SEARCHES_AT_ONCE)

@@ -5,7 +5,7 @@ update again on the new object. Otherwise it would store the marker and keep the
 """
 
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from kubemolt import kinds
@@ -36,9 +36,11 @@ async def heal(supervisor: Supervisor, update: Update) -> None:
     wanted = masking.unmask(update.wanted, partial(signature.of, update)) if update.live else None
     if wanted is None or not kinds.of(wanted).changes(update.live, wanted):
         raise Refused(f"The annotation {names.MARKER} is kubemolt's own and cannot be stored. Remove it")
+    seconds = min(supervisor.context.settings.answer_within.total_seconds(), update.seconds_left)
     try:
-        async with asyncio.timeout(supervisor.context.settings.answer_within.total_seconds()):
-            await _heal(supervisor, update, wanted)
+        with nullcontext() if update.dry_run else supervisor.context.visits.waiting(update.live, seconds):
+            async with asyncio.timeout(seconds):
+                await _heal(supervisor, update, wanted)
     except TimeoutError:
         raise Refused(
             f"kubemolt is still migrating {obj.title(wanted)} with MigrationPlan {_plan_name(update.live, wanted)}. "

@@ -18,9 +18,10 @@ from kubemolt.engine.supervisor import Supervisor
 
 MUTATE = "mutate"
 VALIDATE = "validate"
-# Kopf gives handlers none of the request's options, so the server passes this one as a header.
+# Kopf gives handlers none of the request's options, so the server passes what they need as headers.
 FIELD_MANAGER_HEADER = "field-manager"
 KEY_HEADER = "key"
+SECONDS_HEADER = "seconds"
 
 
 def handled_as(kind: str) -> Json:
@@ -37,6 +38,7 @@ def _update(arguments: Json) -> Iterator[Update]:
         user=dict(arguments["userinfo"]),
         manager=arguments["headers"][FIELD_MANAGER_HEADER],
         dry_run=arguments["dryrun"],
+        seconds_left=float(arguments["headers"][SECONDS_HEADER]),
         key=arguments["headers"][KEY_HEADER],
         warnings=arguments["warnings"],
     )

@@ -1,6 +1,8 @@
 """The HTTPS server in front of Kopf's admission handlers. Kopf's own stops at 1 MiB and drops the request's options."""
 
 import asyncio
+import math
+import re
 import secrets
 import socket
 import ssl
@@ -16,7 +18,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.cluster.certificates import Certificate
 from kubemolt.engine.admission import TRY_AGAIN
-from kubemolt.handlers.admission import FIELD_MANAGER_HEADER, KEY_HEADER, MUTATE, VALIDATE, handled_as
+from kubemolt.handlers.admission import FIELD_MANAGER_HEADER, KEY_HEADER, MUTATE, SECONDS_HEADER, VALIDATE, handled_as
 
 # The API server takes 3 MiB, and a review holds the object twice.
 MAX_REVIEW_BYTES = 16 * 2**20
@@ -24,6 +26,12 @@ LARGE_REVIEW_BYTES = 2**18
 READ_SECONDS = 10
 
 log = structlog.get_logger()
+
+
+def _seconds_left(request: web.Request) -> float:
+    """The API server gives a write 34 s in all, and within them repeats a refused one whose object has changed."""
+    rounded_up = re.fullmatch(r"(\d\d?)s", request.query.get("timeout", ""))
+    return max(int(rounded_up[1]) - 2, 0.5) if rounded_up else math.inf
 
 
 class WebhookServer:
@@ -47,12 +55,13 @@ class WebhookServer:
         """Clients can learn the validating webhook's, so it acts only on markers that the other has signed."""
         return f"/{MUTATE}/{self.secret}" if webhook == MUTATE else f"/{VALIDATE}"
 
-    async def _answer(self, admit: kopf.WebhookFn, webhook: str, review: Json) -> Json:
+    async def _answer(self, admit: kopf.WebhookFn, webhook: str, review: Json, seconds: float) -> Json:
         asked, started = review["request"], time.monotonic()
         asked["resource"] = handled_as(asked["kind"]["kind"])
         # Kopf keeps a record of each updated object until a watch sees it go, which for these is never.
         asked["operation"] = "CREATE"
         headers = {FIELD_MANAGER_HEADER: obj.dig(asked, "options", "fieldManager", default=""), KEY_HEADER: self.secret}
+        headers[SECONDS_HEADER] = str(seconds)
         target = f"{asked['kind']['kind']} {asked.get('name', '')}"
         with structlog.contextvars.bound_contextvars(namespace=asked.get("namespace"), target=target):
             answer: Json = dict(await admit(review, webhook=webhook, headers=headers))  # type: ignore[arg-type]
@@ -73,7 +82,7 @@ class WebhookServer:
                 is_large = (request.content_length or MAX_REVIEW_BYTES) > LARGE_REVIEW_BYTES
                 async with asyncio.timeout(READ_SECONDS), self._reading if is_large else nullcontext():
                     review = await request.json()
-                response = web.json_response(await self._answer(admit, webhook, review))
+                response = web.json_response(await self._answer(admit, webhook, review, _seconds_left(request)))
             finally:
                 self.in_flight -= 1
             if self.is_closing:

@@ -24,6 +24,7 @@ async def replace(run: Run) -> None:
 
 async def _swap(run: Run) -> Json:
     cluster = run.cluster
+    await run.context.visits.until_none_is_due(run.snapshot.target)
     holds = await holding.holds_in(cluster, run.namespace) if run.migration.revisions.lingering else []
     live = await cluster.reread(run.snapshot.target)
     if live and obj.uid(live) == obj.uid(run.snapshot.target):
