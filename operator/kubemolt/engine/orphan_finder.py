@@ -54,9 +54,7 @@ class OrphanSearch(Search):
                 started, self._waits = time.monotonic(), []
                 if may_have_loose_pods or removals != view.removals:
                     removals = view.removals
-                    async with self._context.searching:
-                        pods = await self._cluster.find(PODS, self._namespace, metadata_only=True)
-                    may_have_loose_pods = any(map(lineage.of_loose_pod, pods))
+                    may_have_loose_pods = await self._has_loose_pods()
                 if may_have_loose_pods or self._found_since or any(each["suspect"] for each in view.items):
                     if (mode := await mode_of(self._cluster, self._namespace)) is None:
                         return
@@ -68,6 +66,10 @@ class OrphanSearch(Search):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._news.wait(), min(self._waits, default=None))
                     pause = REST_SECONDS
+
+    async def _has_loose_pods(self) -> bool:
+        async with self._context.searching:
+            return any(map(lineage.of_loose_pod, await self._cluster.find(PODS, self._namespace, metadata_only=True)))
 
     async def _look(self, mode: str) -> None:
         inventory, now = await self._context.inventories.read(self._namespace), time.monotonic()

@@ -1,6 +1,8 @@
 """Starts the operator and runs it until it is signalled."""
 
 import asyncio
+import ctypes
+import platform
 import signal
 import socket
 from contextlib import suppress
@@ -30,6 +32,7 @@ from kubemolt.runtime.server import WebhookServer
 # Until its Service has stopped sending it requests.
 LINGER_SECONDS = 3
 FINISH_SECONDS = 30
+_M_MMAP_THRESHOLD = -3
 
 log = structlog.get_logger()
 
@@ -54,7 +57,14 @@ def _listen(address: str, port: int) -> socket.socket:
     return socket.create_server((address, port), family=family, dualstack_ipv6=both)
 
 
+def _map_large_buffers() -> None:
+    """Each watch has a TLS buffer of 256 KiB that it hardly uses. glibc would cut it from memory that is resident."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**17)
+
+
 async def run(settings: Settings, serving: Serving, *, in_cluster: bool) -> None:
+    _map_large_buffers()
     async with Cluster.connect(in_cluster=in_cluster) as cluster:
         await (install.apply_definitions if serving.installs else install.check_definitions)(cluster, settings.home)
         await _Operator(cluster, settings, serving).run()
