@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 import signal
 import time
 from collections import Counter
@@ -84,12 +83,7 @@ def _populate(rig, namespaces):
 
 def _requests(rig):
     """All but watches and Leases. Beside the operator only the API server itself is running, and it reads few kinds."""
-    text = rig.admin.kubectl("get", "--raw", "/metrics").stdout
-    found = re.findall(r'^apiserver_request_total{.*?resource="(\w+)".*verb="(\w+)".*} (\S+)$', text, re.MULTILINE)
-    counts = Counter()
-    for resource, verb, count in found:
-        counts[f"{verb} {resource}"] += float(count) * (verb != "WATCH" and resource != "leases")
-    return counts
+    return Counter({what: count for what, count in rig.requests().items() if not what.endswith(" leases")})
 
 
 def _operator_row(rig, label, probe):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -94,6 +95,14 @@ class Rig:
         """The sum of one of the API server's own counters."""
         text = self.admin.kubectl("get", "--raw", "/metrics").stdout
         return sum(map(float, re.findall(rf"^{metric}{{[^}}]*{label}[^}}]*}} (\S+)$", text, re.MULTILINE)))
+
+    def requests(self, figure="count"):
+        """For each verb and resource, how many the API server has answered, or the `sum` of their seconds."""
+        text, totals = self.admin.kubectl("get", "--raw", "/metrics").stdout, Counter()
+        pattern = rf'^apiserver_request_duration_seconds_{figure}{{.*?resource="(\w+)".*verb="(\w+)".*}} (\S+)$'
+        for resource, verb, value in re.findall(pattern, text, re.MULTILINE):
+            totals[f"{verb} {resource}"] += float(value) * (verb != "WATCH")
+        return totals
 
     def cpu_seconds(self):
         """What each process of the sandbox has used so far."""

@@ -72,7 +72,8 @@ class Application:
         services = [service({key: name}, name=name) for name in self._names]
         return [*services, *(self._workload({key: name}, name=name, **options) for name in self._names)]
 
-    def upgrade(self, method, *, is_first=False):
+    def upgrade(self, method, *, is_first=False, then=None):
+        """`then` is a method that follows, and is not timed."""
         objects, ns = self.next_objects(), self.ns
         watched = (objects[-1]["kind"], "Service", "EndpointSlice", "Pod")
         with ExitStack() as stack:
@@ -86,6 +87,8 @@ class Application:
             ended = time.monotonic()
             cpu = {name: used - cpu[name] for name, used in self._rig.cpu_seconds().items()}
             eventually(self._is_quiet, PATIENCE_SECONDS)
+            if then:
+                then(ns, objects)
             time.sleep(0 if is_first else REST_SECONDS)
         if is_first:
             return None

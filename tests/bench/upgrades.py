@@ -16,7 +16,10 @@ from kubemolt.api import objects as obj
 def _runs(rig, name, mode, ways, *, install=methods.apply, **shape):
     application = Application(rig, rig.namespace(name, mode), **shape)
     application.upgrade(install, is_first=True)
-    return {way: [application.upgrade(method) for _ in range(rig.runs)] for way, method in ways.items()}
+    # A plan leaves kubectl's record of the last apply behind, and the next apply would keep the label that it added.
+    return {
+        way: [application.upgrade(method, then=methods.apply) for _ in range(rig.runs)] for way, method in ways.items()
+    }
 
 
 def _middle(results):
@@ -83,12 +86,20 @@ def release(rig):
     with rig.unthrottled():
         healed.upgrade(helm, is_first=True)
         plain.upgrade(methods.apply, is_first=True)
-        unlimited = healed.upgrade(helm)
-    results = {"kubemolt, `helm upgrade`": [healed.upgrade(helm) for _ in range(rig.runs)]}
+    counts, seconds = rig.requests(), rig.requests("sum")
+    ours = [healed.upgrade(helm) for _ in range(rig.runs)]
+    counts, seconds = rig.requests() - counts, rig.requests("sum") - seconds
+    results = {"kubemolt, `helm upgrade`": ours}
     for way in (methods.REPLACE, methods.APPLY):
         results[way] = [plain.upgrade(methods.PEERS[way]) for _ in range(rig.runs)]
-    results["kubemolt without the controllers' rate limit, one run"] = [unlimited]
     _report("One release of 50 Deployments and Services, 5 replicas each", results)
+    print("Seconds of each run, which leaves 50 more plans:", *(f"{each.seconds:.1f}" for each in ours))
+    kinds = [
+        *((what, counts[what], spent) for what, spent in seconds.most_common(8)),
+        ("All", counts.total(), seconds.total()),
+    ]
+    rows = [[what, count / 50 / rig.runs, spent / 50 / rig.runs] for what, count, spent in kinds]
+    table("Requests of all clients, for each Deployment", ["Request", "Count", "Seconds in the API server"], rows)
 
 
 def namespaces(rig):
