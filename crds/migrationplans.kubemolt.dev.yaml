@@ -509,6 +509,8 @@ spec:
           message: cannot change once the plan has started
           rule: '!has(oldSelf.status) || !(has(oldSelf.status.startedAt) || has(oldSelf.status.finishedAt)) || has(self.spec.approved)
             == has(oldSelf.spec.approved) && (!has(self.spec.approved) || self.spec.approved == oldSelf.spec.approved)'
+    selectableFields:
+    - jsonPath: .status.phase
     served: true
     storage: true
     subresources:

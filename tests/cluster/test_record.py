@@ -4,8 +4,11 @@ import base64
 import json
 import lzma
 
-from harness.manifests import NEW, OLD, deployment, service
+from harness.manifests import NEW, OLD, deployment, migration_plan, service
 from kubemolt.api import objects as obj
+from kubemolt.api.resources import PLANS
+from kubemolt.cluster.view import View
+from kubemolt.engine import unfinished
 
 
 def test_the_plan_and_its_snapshot_are_stored_before_the_first_change(ns):
@@ -41,3 +44,18 @@ def test_the_plan_shows_its_steps_events_and_columns(ns):
         "Running",
         "Succeeded",
     }
+
+
+def test_finished_plans_are_left_unread_where_the_server_can_select_by_phase(ns):
+    def phases(view):
+        return sorted(each["status"]["phase"] for each in ns.observer.call(view.read()))
+
+    ns.deploy(deployment(OLD))
+    ns.apply(deployment(NEW))
+    ns.finished()
+    ns.apply(migration_plan(OLD))
+    ns.reaches("AwaitingApproval")
+    cluster, both = ns.observer.cluster, ["AwaitingApproval", "Succeeded"]
+    can_select = int(ns.call("request", "GET", "/version")["minor"]) > 30
+    assert phases(unfinished.plans(cluster, ns.name)) == (["AwaitingApproval"] if can_select else both)
+    assert phases(View(cluster, PLANS, ns.name, at_least="status.unknown=field")) == both

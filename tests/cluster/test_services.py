@@ -5,10 +5,10 @@ import time
 import pytest
 
 from harness import guards
-from harness.manifests import NEW, OLD, V1, V2, budget, deployment, network_policy, service
+from harness.manifests import NEW, OLD, V1, V2, budget, deployment, migration_plan, network_policy, service
 from harness.operator import HOLD_SECONDS
 from harness.waiting import eventually
-from kubemolt.api import names
+from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 
 CHANGES = {
@@ -92,6 +92,15 @@ def test_a_hold_that_no_pod_comes_to_match_ends_on_time_however_often_it_is_appl
     assert time.monotonic() - started >= HOLD_SECONDS
     ns.apply(service(V1), flags=APPLY[way])
     assert is_released(ns, V1)
+
+
+def test_a_plan_that_has_finished_starts_a_holds_timer_again(ns):
+    ns.deploy(deployment(OLD), service(OLD), deployment({"app": "other"}, name="other"))
+    ns.apply(service(NEW), migration_plan({"app": "another"}, target="other", approved=True))
+    [finished] = ns.finished()
+    eventually(lambda: ns.apply(service(NEW)) and is_released(ns, NEW), 20)
+    [replaced] = (step.finished_at for step in plan.status_of(finished).steps if step.name == "Replace")
+    assert (obj.now() - replaced).total_seconds() >= HOLD_SECONDS
 
 
 def test_a_hold_ends_as_soon_as_pods_match(ns, operator):

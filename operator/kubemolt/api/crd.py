@@ -154,6 +154,7 @@ def definition() -> Json:
         "storage": True,
         "subresources": {"status": {}},
         "additionalPrinterColumns": _COLUMNS,
+        "selectableFields": [{"jsonPath": ".status.phase"}],
         "schema": {"openAPIV3Schema": schema},
     }
     known_as = {"kind": PLANS.kind, "plural": PLANS.plural, "singular": PLANS.kind.lower(), "shortNames": ["mplan"]}

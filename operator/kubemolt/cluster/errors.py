@@ -35,6 +35,10 @@ class ApiError(Exception):
         return cls(code, message, dig(status, "reason", default=""), delay, causes)
 
     @property
+    def is_bad_request(self) -> bool:
+        return self.code == 400
+
+    @property
     def is_missing(self) -> bool:
         return self.code == 404
 

@@ -30,15 +30,19 @@ class View:
         *,
         labels: str = "",
         name: str = "",
+        at_least: str = "",
         outline: Callable[[Json], Json] | None = None,
     ) -> None:
-        """With `outline`, only metadata is read, and only what that function makes of it is kept."""
+        """With `outline`, only metadata is read, and only what that function makes of it is kept.
+
+        `at_least` is a field selector that only saves work: a server that does not know its field sends everything.
+        """
         self._metadata_only = outline is not None
         self._kept = outline or (lambda item: item)
         self._cluster = cluster
         self._resource = resource
         self._namespace = namespace
-        self._filters = (labels, f"metadata.name={name}" if name else "")
+        self._labels, self._fields, self._at_least = labels, f"metadata.name={name}" if name else "", at_least
         self._by_name: dict[str, Json] = {}
         self._version = ""
         self.denial: ApiError | None = None
@@ -55,22 +59,33 @@ class View:
     def items(self) -> list[Json]:
         return list(self._by_name.values())
 
-    async def _list(self) -> None:
-        listing = await self._cluster.listing(
-            self._resource, self._namespace, *self._filters, metadata_only=self._metadata_only
-        )
+    @property
+    def _selectors(self) -> tuple[str, str]:
+        return self._labels, self._fields or self._at_least
+
+    async def read(self) -> list[Json]:
+        try:
+            listing = await self._cluster.listing(
+                self._resource, self._namespace, *self._selectors, metadata_only=self._metadata_only
+            )
+        except ApiError as error:
+            if not (error.is_bad_request and self._at_least):
+                raise
+            self._at_least = ""
+            return await self.read()
         self._by_name = {_key(item): self._kept(item) for item in listing.items}
         self._version, self.denial = listing.version, None
         self.removals += 1
+        return self.items
 
     async def _follow(self, changed: asyncio.Event, turn: Turn) -> None:
         while True:
             try:
                 if not self._version:
                     async with turn:
-                        await self._list()
+                        await self.read()
                     changed.set()
-                scope = (self._resource, self._namespace, self._version, *self._filters)
+                scope = (self._resource, self._namespace, self._version, *self._selectors)
                 async for event in self._cluster.watch(*scope, metadata_only=self._metadata_only):
                     item = event["object"] | self._resource.type_meta
                     self._version = obj.version(item)
@@ -96,7 +111,7 @@ async def following(
 ) -> AsyncIterator[asyncio.Event]:
     """Keep the views current. The event is set on every change. Each listing waits for its `turn`."""
     async with turn:
-        await asyncio.gather(*(view._list() for view in views))
+        await asyncio.gather(*(view.read() for view in views))
     changed = changed or asyncio.Event()
     tasks = [asyncio.create_task(view._follow(changed, turn)) for view in views]
     try:

@@ -68,6 +68,10 @@ class Migrations:
         """When the hold's timer ends. It does not run during a migration, and starts again after one."""
         return None if self._swapping else max([hold.since, timer.not_before, *self._replaced]) + timer.duration
 
+    def has_expired(self, hold: Hold, timer: Timer, now: datetime) -> bool:
+        expiry = self.expiry(hold, timer)
+        return expiry is not None and expiry <= now
+
 
 def next_selector(hold: Hold, pods: list[Json], *, moving: bool, expired: bool) -> Labels:
     """The selector that the Service should have now. The hold ends when this is the declared one."""

@@ -4,13 +4,11 @@ from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
 from kubemolt.api.hold import Hold
 from kubemolt.api.objects import Json
-from kubemolt.api.resources import PLANS
 from kubemolt.cluster.client import Cluster
 from kubemolt.detect import holds
 from kubemolt.engine import holding
 from kubemolt.engine.admission import Update
 from kubemolt.engine.admit_workload import admit_workload
-from kubemolt.engine.context import together
 from kubemolt.planning import services
 
 
@@ -37,9 +35,8 @@ async def admit_service(cluster: Cluster, update: Update, timer: holds.Timer) ->
 
     # A bridge has labels to clear from the pods, which admission must leave to the hold's keeper.
     if not hold.is_bridged:
-        found, plans = await together([holding.pods_for(cluster, live, hold), cluster.find(PLANS, obj.namespace(live))])
+        decided, found = await holding.decide_afresh(cluster, live, hold, timer)
         serves = holds.has_ready_pod(hold.serving, found)
-        decided = holding.decide(live, hold, found, holds.Migrations(plans), timer)
         if decided.serving == hold.declared or (earlier is None and not serves):
             return services.without_hold(wanted, hold.declared)
     if hold.declared:

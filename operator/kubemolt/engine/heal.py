@@ -20,7 +20,7 @@ from kubemolt.cluster.access import Right, missing_rights
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.cluster.view import View, until
-from kubemolt.engine import crd_guard, signature
+from kubemolt.engine import crd_guard, signature, unfinished
 from kubemolt.engine.admission import INVALID, REFUSED, TRY_AGAIN, Refused, Update
 from kubemolt.engine.context import mode_of, together
 from kubemolt.engine.preflight import refusal
@@ -60,7 +60,7 @@ async def _heal(supervisor: Supervisor, update: Update, wanted: Json) -> None:
     mode, _ = await asyncio.gather(mode_of(cluster, namespace), _require(cluster, update, wanted, own))
     if mode is None:
         raise Refused(f"{messages.in_place(update.live, wanted)}, and namespace {namespace} has not opted in", INVALID)
-    plans = await _wait_until_free(cluster, update.live)
+    plans = await _wait_until_free(cluster, update.live, _plan_name(update.live, wanted))
     live = await cluster.refresh(update.live)
     if live is None or obj.as_manifest(live) != obj.as_manifest(update.live):
         return
@@ -115,15 +115,16 @@ async def _require(cluster: Cluster, update: Update, wanted: Json, rights: list[
         )
 
 
-async def _wait_until_free(cluster: Cluster, workload: Json) -> list[Json]:
-    """Wait out another plan's swap. Returns the workload's plans."""
-    view = View(cluster, PLANS, obj.namespace(workload))
+async def _wait_until_free(cluster: Cluster, workload: Json, name: str) -> list[Json]:
+    """Wait out another plan's swap. Returns the workload's unfinished plans, and the one of this name."""
+    view = unfinished.plans(cluster, obj.namespace(workload))
 
-    def plans() -> list[Json]:
-        return [each for each in view.items if plan.is_for(each, workload)]
+    def its_own(plans: list[Json]) -> list[Json]:
+        return [each for each in plans if plan.is_for(each, workload)]
 
-    await until(lambda: not any(plan.status_of(each).has_yet_to(*plan.SWAPPING) for each in plans()), view)
-    return plans()
+    await until(lambda: not any(plan.status_of(each).has_yet_to(*plan.SWAPPING) for each in its_own(view.items)), view)
+    named = await cluster.get(PLANS, obj.namespace(workload), name)
+    return its_own([*(each for each in view.items if obj.name(each) != name), *filter(None, [named])])
 
 
 async def _ask_others(cluster: Cluster, update: Update, wanted: Json) -> None:

@@ -33,7 +33,7 @@ def _due(held: list[tuple[Json, Hold]], pods: list[Json], migrations: Migrations
     for service, hold in held:
         near = [by_name[name] for name in set().union(*map(index.selected_by, hold.selectors))]
         if holds.misplaced(hold, near) or not holding.is_settled(
-            service, holding.decide(service, hold, near, migrations, timer)
+            service, holding.decide(service, hold, near, migrations, timer, obj.now())
         ):
             due.append(service)
     return due
@@ -88,6 +88,8 @@ class HoldKeeper:
 
     async def _until_none_is_held(self, namespace: str) -> None:
         services = View(self._cluster, SERVICES, namespace, labels=names.HELD)
+        if not await services.read():  # The event was a release.
+            return
         pods, plans = View(self._cluster, PODS, namespace), View(self._cluster, PLANS, namespace)
         async with following(services, pods, plans) as changed:
             while True:

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import datetime
 
 import structlog
 
@@ -15,7 +16,7 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.view import View, until
 from kubemolt.deployers import helm
 from kubemolt.detect import holds
-from kubemolt.engine import evidence, pods, slices
+from kubemolt.engine import evidence, pods, slices, unfinished
 from kubemolt.engine.context import Context, together
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.releases import Releases
@@ -111,15 +112,28 @@ def current_hold(service: Json) -> Hold | None:
     )
 
 
-def decide(service: Json, hold: Hold, found: list[Json], migrations: holds.Migrations, timer: holds.Timer) -> Hold:
+def decide(
+    service: Json, hold: Hold, found: list[Json], migrations: holds.Migrations, timer: holds.Timer, now: datetime
+) -> Hold:
     if not hold.pinned and migrations.refused_update_for(hold):
         hold = hold.model_copy(update={"pinned": True})
-    expiry = migrations.expiry(hold, timer)
-    expired = expiry is not None and expiry <= obj.now()
-    moving = migrations.are_moving(service, hold)
+    moving, expired = migrations.are_moving(service, hold), migrations.has_expired(hold, timer, now)
     selector = holds.next_selector(hold, holds.within_reach(service, found), moving=moving, expired=expired)
     is_final = hold.moves and not selectors.bridges(selector)
     return hold.model_copy(update={"serving": selector} | ({"declared": selector} if is_final else {}))
+
+
+async def decide_afresh(
+    cluster: Cluster, service: Json, hold: Hold, timer: holds.Timer, *, apart_from: str = ""
+) -> tuple[Hold, list[Json]]:
+    """The hold as it should be now, and the pods that it concerns."""
+    namespace, now = obj.namespace(service), obj.now()
+    # A finished plan can only make the timer last longer, so it matters only once that would have ended.
+    needs_finished = holds.Migrations([]).has_expired(hold, timer, now)
+    reading = cluster.find(PLANS, namespace) if needs_finished else unfinished.plans(cluster, namespace).read()
+    found, plans = await together([pods_for(cluster, service, hold), reading])
+    migrations = holds.Migrations([each for each in plans if obj.name(each) != apart_from])
+    return decide(service, hold, found, migrations, timer, now), found
 
 
 def is_settled(service: Json, hold: Hold) -> bool:
@@ -135,10 +149,7 @@ async def settle(context: Context, namespace: str, name: str, *, apart_from: str
     service = await cluster.get(SERVICES, namespace, name)
     if service is None or (hold := current_hold(service)) is None:
         return
-    found, plans = await together([pods_for(cluster, service, hold), cluster.find(PLANS, namespace)])
-    wanted = decide(
-        service, hold, found, holds.Migrations([each for each in plans if obj.name(each) != apart_from]), timer
-    )
+    wanted, found = await decide_afresh(cluster, service, hold, timer, apart_from=apart_from)
     if wanted.is_bridged:
         if not is_settled(service, wanted):
             await write(cluster, service, wanted)

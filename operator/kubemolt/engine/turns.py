@@ -6,10 +6,10 @@ from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.plan import Phase
-from kubemolt.api.resources import PLANS
 from kubemolt.api.snapshot import Snapshot
 from kubemolt.cluster.client import Cluster, missing_is_fine
-from kubemolt.cluster.view import View, until
+from kubemolt.cluster.view import until
+from kubemolt.engine import unfinished
 from kubemolt.engine.record import Record
 
 
@@ -27,9 +27,9 @@ async def take_turn(cluster: Cluster, record: Record) -> bool:
         running = (each for each in plans if obj.dig(each, "status", "phase") == Phase.RUNNING)
         return [each for each in running if plan.is_for(each, target) and turn(each) < turn(record.plan)]
 
-    if not ahead(await cluster.find(PLANS, obj.namespace(record.plan))):
+    view = unfinished.plans(cluster, obj.namespace(record.plan))
+    if not ahead(await view.read()):
         return True
-    view = View(cluster, PLANS, obj.namespace(record.plan))
     await until(lambda: not any(plan.status_of(each).has_yet_to(*plan.SWAPPING) for each in ahead(view.items)), view)
     live, snapshot = await cluster.reread(target), Snapshot.decode(record.status.snapshot or "")
     if not record.status.steps[0].finished_at and (live is None or obj.uid(live) != obj.uid(snapshot.target)):

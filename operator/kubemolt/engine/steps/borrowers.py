@@ -14,7 +14,7 @@ from kubemolt.api.plan import Phase
 from kubemolt.api.resources import PLANS, ROLLOUTS
 from kubemolt.cluster.client import Cluster
 from kubemolt.detect.borrowing import follows
-from kubemolt.engine import pausing
+from kubemolt.engine import pausing, unfinished
 from kubemolt.engine.context import together
 from kubemolt.engine.proposal import propose_following, store
 from kubemolt.engine.record import Record
@@ -33,7 +33,7 @@ async def _borrowers(run: Run) -> list[Json]:
 
 
 async def pause_rollouts(run: Run) -> None:
-    rollouts, plans = await together([_borrowers(run), run.cluster.find(PLANS, run.namespace)])
+    rollouts, plans = await together([_borrowers(run), unfinished.plans(run.cluster, run.namespace).read()])
     swapping = [each for each in plans if plan.status_of(each).has_yet_to(*plan.SWAPPING)]
     for rollout in rollouts:
         if cause_of(rollout) == OWN_PLAN or any(plan.is_for(each, rollout) for each in swapping):
