@@ -29,7 +29,7 @@ from harness.manifests import (
     stateful_set,
 )
 from harness.operator import OPTIONS
-from harness.proxy import KILL, LOST, Proxy, Trap
+from harness.proxy import KILL, LOST, Trap, proxying
 from harness.scenarios import REPLICAS, SCENARIOS
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
@@ -73,13 +73,11 @@ class Rig:
 
 
 @pytest.fixture(scope="module")
-def rig(sandbox, observer, operator):
-    proxy = Proxy(sandbox)
-    observer.call(proxy.start())
-    kubeconfig = sandbox.write_kubeconfig("proxied", operator.token, proxy.url)
-    with operator.running_with(*ROOMY, kubeconfig=kubeconfig):
-        yield Rig(operator, proxy, kubeconfig)
-    observer.call(proxy.stop())
+def rig(sandbox, operator):
+    with proxying(operator.admin) as proxy:
+        kubeconfig = sandbox.write_kubeconfig("proxied", operator.token, proxy.url)
+        with operator.running_with(*ROOMY, kubeconfig=kubeconfig):
+            yield Rig(operator, proxy, kubeconfig)
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from harness.manifests import NEW, OLD, deployment, migration_plan, service
 from harness.operator import ROOT
-from harness.proxy import Proxy
+from harness.proxy import proxying
 from harness.waiting import eventually
 from kubemolt.api import names, resources
 from kubemolt.api import objects as obj
@@ -139,10 +139,9 @@ def test_metrics_and_probes(new_namespace, operator):
         assert about_plans and all(entry["plan"] and entry["target"] for entry in about_plans)
 
 
-def test_gauges_follow_a_relist_and_liveness_notices_a_stalled_watch(ns, operator, sandbox, observer):
-    [port], proxy = free_ports(1), Proxy(sandbox)
-    observer.call(proxy.start())
-    ns.cleanup.callback(lambda: observer.call(proxy.stop()))
+def test_gauges_and_admission_go_on_through_relists_and_liveness_notices_a_stall(ns, new_namespace, operator, sandbox):
+    [port], proxy, other = free_ports(1), ns.cleanup.enter_context(proxying(ns)), new_namespace()
+    trace = other.deploy(deployment(OLD))
     kubeconfig = sandbox.write_kubeconfig("stalling", operator.token, proxy.url)
     with operator.running_with(f"--metrics-port={port}", "--watch-timeout=1s", kubeconfig=kubeconfig):
         started = time.monotonic()
@@ -153,11 +152,15 @@ def test_gauges_follow_a_relist_and_liveness_notices_a_stalled_watch(ns, operato
         eventually(lambda: proxy.expiries)
         ns.kubectl("delete", "migrationplan/goes")
         eventually(lambda: f"{blocked} 1" in get(port, "/metrics")[1])
+        assert is_healed(other)
         proxy.expired = None
         time.sleep(max(0, started + 3.5 - time.monotonic()))
         assert get(port, "/healthz")[0] == 200
         proxy.stalled = resources.PLANS.path()
         eventually(lambda: get(port, "/healthz") == (503, f"stalled: {resources.PLANS.path()}"))
+        other.apply(deployment(NEW))
+        other.finished()
+    trace.assert_pods_kept()
 
 
 def test_sigterm_finishes_the_swap_and_answers_its_client(ns, operator):

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from harness.manifests import claim_template
-from harness.proxy import KILL, Proxy, Trap
+from harness.proxy import KILL, Trap, proxying
 from harness.releases import PASSWORD
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
@@ -77,9 +77,7 @@ def test_a_caller_can_recreate_the_binding_that_gives_them_their_rights(plain):
 
 
 def test_a_refused_creation_is_restored_and_a_killed_run_is_finished(plain):
-    proxy = Proxy(plain.sandbox)
-    plain.observer.call(proxy.start())
-    plain.cleanup.callback(lambda: plain.observer.call(proxy.stop()))
+    proxy = plain.cleanup.enter_context(proxying(plain))
     through = f"--kubeconfig={plain.sandbox.write_kubeconfig(plain.name, plain.sandbox.token, proxy.url)}"
     plain.apply(sealed("ConfigMap", "a"))
 

@@ -7,7 +7,7 @@ import pytest
 from harness.manifests import NEW, OLD, V1, V2, deployment, migration_plan, service, stateful_set
 from harness.namespace import KUBEMOLT, Namespace, as_documents
 from harness.operator import ROOT
-from harness.proxy import KILL, Proxy, Trap
+from harness.proxy import KILL, Trap, proxying
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
 from kubemolt.api import resources
@@ -98,9 +98,7 @@ def test_one_run_covers_several_workloads_and_namespaces(ns, cluster):
 
 def test_a_killed_run_is_resumed_and_can_be_undone(ns):
     trace = ns.deploy(service(OLD), stateful_set(OLD))
-    proxy = Proxy(ns.sandbox)
-    ns.observer.call(proxy.start())
-    ns.cleanup.callback(lambda: ns.observer.call(proxy.stop()))
+    proxy = ns.cleanup.enter_context(proxying(ns))
     through = f"--kubeconfig={ns.sandbox.write_kubeconfig('proxied', ns.sandbox.token, proxy.url)}"
     proxy.traps[ns.name] = Trap(lambda _, path, body: "statefulsets" in path and b'"finalizers": null' in body, KILL)
     with ns.molting("migrate", "--yes", through, objects=[stateful_set(NEW)]):

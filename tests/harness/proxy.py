@@ -5,6 +5,9 @@ import json
 import re
 import ssl
 import threading
+import time
+from collections import deque
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import aiohttp
@@ -32,6 +35,16 @@ class Trap:
         return matches and not self.sprung.is_set()
 
 
+@dataclass
+class Visit:
+    method: str
+    path: str
+    query: dict
+    arrived: float
+    in_flight: int
+    """How many requests were open when it arrived, itself included."""
+
+
 class Proxy:
     def __init__(self, sandbox):
         self._sandbox = sandbox
@@ -42,6 +55,8 @@ class Proxy:
         """Requests for this path are never answered."""
         self.expired, self.expiries = None, 0
         """Watches of this path are told that their version is too old."""
+        self.visits, self._in_flight = deque(maxlen=5000), 0
+        """The latest requests, but for watches."""
 
     async def start(self):
         certificate = self._sandbox.certificate
@@ -49,13 +64,23 @@ class Proxy:
         self._session = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(certificate.pem, certificate.key)
-        self._runner = web.ServerRunner(web.Server(self._serve, handler_cancellation=True), shutdown_timeout=0.1)
+        self._runner = web.ServerRunner(web.Server(self._note, handler_cancellation=True), shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self._port, ssl_context=tls).start()
 
     async def stop(self):
         await self._runner.cleanup()
         await self._session.close()
+
+    async def _note(self, request):
+        if "watch" in request.query:
+            return await self._serve(request)
+        self._in_flight += 1
+        self.visits.append(Visit(request.method, request.path, dict(request.query), time.monotonic(), self._in_flight))
+        try:
+            return await self._serve(request)
+        finally:
+            self._in_flight -= 1
 
     async def _serve(self, request):
         body, fault = await request.read(), None
@@ -104,3 +129,13 @@ class Proxy:
             async for chunk in answer.content.iter_any():
                 await response.write(chunk)
             return response
+
+
+@contextmanager
+def proxying(ns):
+    proxy = Proxy(ns.sandbox)
+    ns.observer.call(proxy.start())
+    try:
+        yield proxy
+    finally:
+        ns.observer.call(proxy.stop())
