@@ -1,7 +1,9 @@
 """One stream of structured logs, Kopf's included."""
 
+import asyncio
 import logging
 import sys
+from typing import Any
 
 import structlog
 from structlog.typing import EventDict
@@ -9,6 +11,12 @@ from structlog.typing import EventDict
 
 def _without_traceback(_logger: object, _level: str, event: EventDict) -> EventDict:
     return {key: value for key, value in event.items() if key != "exc_info"}
+
+
+def report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop goes on with the TLS handshake of a request that was cancelled, and then finds its socket closed."""
+    if not ("transport" in context and str(context.get("exception")).endswith("the handler is closed")):
+        loop.default_exception_handler(context)
 
 
 def configure(*, verbose: bool, only: str | None = None) -> None:

@@ -24,7 +24,7 @@ from kubemolt.cluster.errors import ApiError
 from kubemolt.engine.context import Settings
 from kubemolt.engine.engine import Engine
 from kubemolt.handlers import admission, watches
-from kubemolt.runtime import health, install, login, rotation
+from kubemolt.runtime import health, install, login, logs, rotation
 from kubemolt.runtime.metrics import Metrics, Vitals
 from kubemolt.runtime.registration import Registration
 from kubemolt.runtime.server import WebhookServer
@@ -65,6 +65,7 @@ def _map_large_buffers() -> None:
 
 async def run(settings: Settings, serving: Serving, *, in_cluster: bool) -> None:
     _map_large_buffers()
+    asyncio.get_running_loop().set_exception_handler(logs.report_loop_error)
     async with Cluster.connect(in_cluster=in_cluster) as cluster:
         await (install.apply_definitions if serving.installs else install.check_definitions)(cluster, settings.home)
         await _Operator(cluster, settings, serving).run()
