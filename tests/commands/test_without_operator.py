@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from harness import authority
 from harness.manifests import NEW, OLD, V1, V2, deployment, migration_plan, service, stateful_set
 from harness.namespace import KUBEMOLT, Namespace, as_documents
 from harness.operator import ROOT
@@ -161,3 +162,18 @@ def test_the_chart_takes_over_what_was_installed(ns):
     helm = ns.sandbox.binaries.helm4
     ns.run(helm, "install", "kubemolt", ROOT / "manifests/chart", "--namespace=kubemolt", "--create-namespace")
     assert "no operator answers" in ns.molt("enable", code=1)
+
+
+@pytest.mark.parametrize(
+    ("address", "signer", "is_trusted"),
+    [("127.0.0.1", "own", True), ("127.0.0.1", "other", False), ("127.0.0.2", "own", False)],
+    ids=["an old authority", "another authority", "another address"],
+)
+def test_a_server_is_trusted_if_kubectl_trusts_it(ns, tmp_path, address, signer, is_trusted):
+    issued = {name: authority.issue(address, tmp_path / name) for name in ("own", "other")}
+    proxy = ns.cleanup.enter_context(proxying(ns, issued[signer][1]))
+    through = f"--kubeconfig={ns.sandbox.write_kubeconfig('proxied', ns.sandbox.token, proxy.url)}"
+    ns.kubectl(through, "config", "set-cluster", "sandbox", f"--certificate-authority={issued['own'][0]}")
+    assert (ns.kubectl(through, "get", "--raw=/version", ok=None).returncode == 0) == is_trusted
+    output = ns.molt("status", through, code=0 if is_trusted else 2)
+    assert ("no MigrationPlan" if is_trusted else "CERTIFICATE_VERIFY_FAILED") in output

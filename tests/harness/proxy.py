@@ -58,9 +58,10 @@ class Proxy:
         self.visits, self._in_flight = deque(maxlen=5000), 0
         """The latest requests, but for watches."""
 
-    async def start(self):
-        certificate = self._sandbox.certificate
-        connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=certificate.pem), limit=0)
+    async def start(self, certificate=None):
+        upstream = self._sandbox.certificate
+        certificate = certificate or upstream
+        connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=upstream.pem), limit=0)
         self._session = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         tls.load_cert_chain(certificate.pem, certificate.key)
@@ -104,7 +105,7 @@ class Proxy:
             )
         try:
             return await self._forward(request, body, fault)
-        except (aiohttp.ClientError, ConnectionError):
+        except aiohttp.ClientError, ConnectionError:
             # A watch may be half sent, and its client must see it break.
             if request.transport:
                 request.transport.abort()
@@ -132,9 +133,9 @@ class Proxy:
 
 
 @contextmanager
-def proxying(ns):
+def proxying(ns, certificate=None):
     proxy = Proxy(ns.sandbox)
-    ns.observer.call(proxy.start())
+    ns.observer.call(proxy.start(certificate))
     try:
         yield proxy
     finally:

@@ -46,6 +46,8 @@ def _tune(configuration: Configuration) -> None:
     configuration.connection_pool_maxsize = 0
     # aiohttp would look up the proxy and read ~/.netrc for each request, in a thread.
     configuration.client_session_kwargs = {"trust_env": False}
+    # Python would refuse certificates without key identifiers, which older clusters have and kubectl accepts.
+    configuration.disable_strict_ssl_verification = True
     server = urlsplit(configuration.host)
     if not (configuration.proxy or proxy_bypass(server.netloc)):
         configuration.proxy = getproxies().get(server.scheme)
