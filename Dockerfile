@@ -1,5 +1,5 @@
-# Any image with Python 3.11 or later as python3, with venv and pip. It needs no shell.
-ARG BASE=python:3.11-slim-bookworm
+# Any image with Python 3.15 or later as python3, with venv and pip, and no glibc older than 2.39. It needs no shell.
+ARG BASE=python:3.15-slim-trixie
 
 FROM ${BASE} AS build
 COPY constraints.txt pyproject.toml README.md LICENSE /source/

@@ -27,7 +27,9 @@ test-versions:
 test-faults: .venv/installed
 	KUBEMOLT_FAULTS=all $(BIN)/pytest tests/cluster/test_faults.py $(ARGS)
 
+# With bytecode, as an installed wheel has.
 bench: .venv/installed
+	$(BIN)/python -m compileall -q operator
 	PYTHONPATH=tests $(BIN)/python -m bench $(ARGS)
 
 lint: .venv/installed
@@ -42,4 +44,5 @@ manifests: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q operator
 	@touch $@

@@ -1,6 +1,5 @@
 """Large clusters, in which little happens."""
 
-import itertools
 import json
 import signal
 import time
@@ -218,7 +217,7 @@ def check(rig):
                 for name in map("web-{}".format, range(count // 2))
             )
             (rig.sandbox.folder / file).write_text(
-                yaml.safe_dump_all(json.loads(json.dumps(list(itertools.chain(*pairs)))))
+                yaml.safe_dump_all(json.loads(json.dumps([*pair for pair in pairs])))
             )
         old = rig.sandbox.folder / "old"
         ns.apply(*yaml.safe_load_all(old.read_text()))

@@ -9,6 +9,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 
 import pytest
 
@@ -108,7 +109,7 @@ def inject(rig, argo, new_namespace, names, record_property):
         return traps
 
     def run_all(cases, trial):
-        return [trap for start in range(0, len(cases), BATCH) for trap in run_batch(cases[start:][:BATCH], trial)]
+        return [trap for batch in batched(cases, BATCH, strict=False) for trap in run_batch(batch, trial)]
 
     def finishes(name, ns, trace, _):
         rig.send(ns, SCENARIOS[name])

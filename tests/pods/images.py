@@ -5,6 +5,7 @@ import re
 import shutil
 import ssl
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def _copy(path, root):
 
 def _assemble_base(root):
     """conda-forge's Python, where the official image has its own, and this machine's C library."""
-    python = binaries.install("python=3.11", "pip")
+    python = binaries.install(f"python={(ROOT / '.python-version').read_text().strip()}", "pip")
     unneeded = shutil.ignore_patterns(
         "include", "share", "conda-meta", "*.a", "compiler_compat", "tcl*", "tk*", "libicu*"
     )
@@ -41,6 +42,9 @@ def _assemble_base(root):
         ).read_bytes()
     )
     (root / "tmp").mkdir()
+    # orjson publishes no wheel for an older C library, and the image has no compiler.
+    pins = f"--constraint={ROOT / 'constraints.txt'}"
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", pins, "-w", root / "wheels", "orjson"], check=True)
 
 
 def build(work):
@@ -58,7 +62,8 @@ def build(work):
 
     _assemble_base(work / "base")
     index = [f"--env={key}={os.environ[key]}" for key in ("PIP_INDEX_URL",) if key in os.environ]
-    from_folder("localhost/base", work / "base", "--env=PATH=/usr/local/bin", "--env=PIP_CERT=/etc/ca.crt", *index)
+    own = ("--env=PATH=/usr/local/bin", "--env=PIP_CERT=/etc/ca.crt", "--env=PIP_FIND_LINKS=/wheels")
+    from_folder("localhost/base", work / "base", *own, *index)
     options = ("--isolation=chroot", "--build-arg=BASE=localhost/base", "--pull-never", "--quiet")
     buildah("bud", *options, f"--tag={OPERATOR}:{TAG}", ROOT)
 

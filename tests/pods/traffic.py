@@ -21,7 +21,7 @@ def is_served(address):
     try:
         connection.request("GET", "/")
         return connection.getresponse().read() == b"ok"
-    except (OSError, http.client.HTTPException):
+    except OSError, http.client.HTTPException:
         return False
     finally:
         connection.close()

@@ -181,14 +181,19 @@ def test_a_mistake_is_named(run, arguments, words):
     assert result.exit_code == 2 and words in result.stderr
 
 
-def test_help_loads_neither_the_client_nor_the_engine():
-    result = subprocess.run(
-        [sys.executable, "-Ximporttime", "-m", "kubemolt", "--help"], capture_output=True, text=True
-    )
-    loaded = {line.split()[-1] for line in result.stderr.splitlines()}
-    assert (
-        "migrate" in result.stdout and "typer" in loaded and not loaded & {"kubernetes", "aiohttp", "pydantic", "kopf"}
-    )
+@pytest.mark.parametrize(
+    ("arguments", "words", "needed", "needless"),
+    [
+        ("--help", "migrate", "typer", {"kubernetes", "aiohttp", "pydantic", "kopf"}),
+        ("scan --kubeconfig=missing", "cannot use missing", "kubernetes.aio", {"kubernetes.config", "kopf"}),
+    ],
+)
+def test_a_command_loads_only_what_it_needs(arguments, words, needed, needless):
+    listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    command = [sys.executable, "-c", f"{listing}; from kubemolt.__main__ import main; main()", *arguments.split()]
+    result = subprocess.run(command, capture_output=True, text=True)
+    loaded = set(result.stdout.splitlines()[-1].split())
+    assert words in result.stdout + result.stderr and needed in loaded and not loaded & needless
 
 
 _WORDS = st.sampled_from(["a", "in", "a.b/c-d"])

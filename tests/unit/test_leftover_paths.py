@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -39,3 +40,9 @@ def test_removing_what_is_found_leaves_all_that_is_declared_and_nothing_else(fie
 def test_a_manifest_without_any_leaves_none(fields):
     assert leftovers.without(fields, [each.path for each in found(fields, {})]) == {}
     assert found(fields, fields) == []
+
+
+@pytest.mark.parametrize(("depth", "is_read"), [(150, True), (700, False), (20_000, False)])
+def test_a_last_applied_manifest_too_deep_to_walk_counts_as_none(depth, is_read):
+    applied = {kubectl.LAST_APPLIED: '{"a":' * depth + "1" + "}" * depth}
+    assert (kubectl.last_applied(deployment(OLD, meta={"annotations": applied})) is not None) == is_read

@@ -37,6 +37,7 @@ def test_a_cancelled_connection_is_no_error_and_a_failed_callback_is(tmp_path, c
         asyncio.get_running_loop().call_soon(fail)
         await cancel_as_the_handshake_ends(certificates.self_signed(["localhost"], tmp_path))
 
+    caplog.set_level("ERROR")  # A command that ran earlier in this process may have silenced the log.
     uvloop.run(run())
     assert "a real fault" in caplog.text
     assert caplog.text.count("the handler is closed") == errors

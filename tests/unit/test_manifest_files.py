@@ -1,8 +1,11 @@
 """Manifests read as kubectl reads them, and bad ones get one line."""
 
 import json
+import os
 import re
 import subprocess
+import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -19,6 +22,7 @@ from kubemolt.sandbox import binaries
 
 OBJECTS = [service(OLD), deployment(OLD, meta={"annotations": {"note": "café"}})]
 TEXT = yaml.safe_dump_all(OBJECTS, allow_unicode=True)
+NOBODY = 65534
 HEAD = "apiVersion: v1\nkind: Secret\nmetadata: {name: web}\n"
 SAVED = {
     "CRLF and a byte-order mark": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -74,6 +78,31 @@ def test_folders_are_read_in_order_and_inner_ones_only_when_asked(tmp_path):
         [obj.name(each.content) for each in files.read([str(tmp_path)], recursive=asked)] for asked in (False, True)
     )
     assert list(found) == [["a", "b"], ["a", "b", "c"]]
+
+
+@pytest.mark.parametrize(("closed", "mode"), [("inner", 0o000), ("inner", 0o444), ("inner/b.yaml", 0o000)])
+def test_what_the_caller_may_not_read_is_named_and_not_skipped(closed, mode):
+    with tempfile.TemporaryDirectory() as name, _unprivileged(name):
+        folder = Path(name)
+        (folder / "inner").mkdir()
+        for file in ("a.yaml", "inner/b.yaml"):
+            (folder / file).write_text(json.dumps(service(OLD, name=Path(file).stem)))
+        (folder / ".#a.yaml").symlink_to("an editor's lock")
+        assert len(files.read([name], recursive=True)) == 2
+        (folder / closed).chmod(mode)
+        with pytest.raises(Failure, match=f"cannot read {name}/inner.*: Permission denied"):
+            files.read([name], recursive=True)
+
+
+@contextmanager
+def _unprivileged(folder):
+    own = os.geteuid()
+    os.chown(folder, own or NOBODY, -1)
+    os.seteuid(own or NOBODY)
+    try:
+        yield
+    finally:
+        os.seteuid(own)
 
 
 def _laughs(levels):

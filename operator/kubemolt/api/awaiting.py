@@ -27,7 +27,7 @@ class Awaiting:
         return f"{self.user}.{self.version}.{''.join(str(int(flag)) for flag in flags)}"
 
     @classmethod
-    def of(cls, workload: Json) -> "Awaiting | None":
+    def of(cls, workload: Json) -> Awaiting | None:
         match obj.labels(workload).get(names.AWAITING, "").split("."):
             case [user, version, flags] if len(flags) == 3:
                 return cls(user, version, *(flag == "1" for flag in flags))

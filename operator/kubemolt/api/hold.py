@@ -57,12 +57,12 @@ class Hold(Model):
         return hold | ({names.BRIDGE: self.model_dump_json(include=_BRIDGE_FIELDS)} if self.follows else {})
 
     @classmethod
-    def of(cls, service: Json) -> "Hold | None":
+    def of(cls, service: Json) -> Hold | None:
         annotations = obj.annotations(service)
         try:
             held, bridged = json.loads(annotations[names.HOLD]), json.loads(annotations.get(names.BRIDGE, "{}"))
             hold = cls.model_validate(obj.without(held, *_BRIDGE_FIELDS) | bridged)
-        except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
+        except KeyError, TypeError, ValueError, AttributeError, RecursionError:
             return None
         if hold.expects and not hold.follows:
             return None

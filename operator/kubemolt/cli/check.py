@@ -10,6 +10,11 @@ from kubemolt.cli.screen import Screen, brief, counted, placed, reference
 from kubemolt.detect.outlook import Malformed, Manifest, Outlook, immutable_paths
 from kubemolt.planning import comparison
 
+# Loading the client would take longer than a whole comparison.
+lazy from kubemolt.cli.connection import connected
+lazy from kubemolt.cluster.reading import Reading
+lazy from kubemolt.engine import forecast
+
 
 def _migrate_command(flags: Flags, named: list[str], *, recursive: bool) -> str:
     options = [*(["-n", flags.namespace] if flags.namespace else []), *(["-R"] if recursive else [])]
@@ -51,10 +56,6 @@ async def check(flags: Flags, named: list[str], against: list[str], *, recursive
 
 
 async def _with_cluster(flags: Flags, manifests: list[Manifest], command: str) -> tuple[list[Outlook], list[str]]:
-    # Loading the client would take longer than a whole comparison.
-    from kubemolt.cli.connection import connected
-    from kubemolt.cluster.reading import Reading
-    from kubemolt.engine import forecast
 
     async with connected(Reading, flags) as (cluster, namespace):
         return await forecast.from_cluster(cluster, manifests, namespace, command), cluster.gaps

@@ -8,6 +8,13 @@ from contextlib import suppress
 
 from kubemolt.api import objects as obj
 from kubemolt.cli.options import Flags
+lazy from kubemolt.api.resources import NAMESPACES, PLANS
+lazy from kubemolt.cli.connection import connected
+lazy from kubemolt.cli.failure import Failure
+lazy from kubemolt.cli.main import app
+lazy from kubemolt.cluster.client import Cluster
+lazy from kubemolt.cluster.credentials import Credentials
+lazy from kubemolt.cluster.errors import ApiError, NoCredentials
 
 PATIENCE_SECONDS = 2
 # To kubectl: complete file names, or do not.
@@ -15,12 +22,6 @@ _FILES, _NO_FILES = ":0", ":4"
 
 
 def candidates(what: str, flags: Flags) -> list[str]:
-    from kubemolt.api.resources import NAMESPACES, PLANS
-    from kubemolt.cli.connection import connected
-    from kubemolt.cli.failure import Failure
-    from kubemolt.cluster.client import Cluster
-    from kubemolt.cluster.credentials import Credentials
-    from kubemolt.cluster.errors import ApiError, NoCredentials
 
     async def ask() -> list[str]:
         async with asyncio.timeout(PATIENCE_SECONDS), connected(Cluster, flags) as (cluster, namespace):
@@ -29,7 +30,7 @@ def candidates(what: str, flags: Flags) -> list[str]:
 
     try:
         return Credentials(flags.kubeconfig).contexts() if what == "contexts" else asyncio.run(ask())
-    except (NoCredentials, ApiError, Failure, OSError):
+    except NoCredentials, ApiError, Failure, OSError:
         return []
 
 
@@ -39,7 +40,6 @@ def for_kubectl() -> None:
     if words[-2:-1] in (["-f"], ["--filename"], ["--against"], ["--kubeconfig"]):
         print(_FILES)
         return
-    from kubemolt.cli.main import app
 
     os.environ.update(
         _KUBEMOLT_COMPLETE="complete_bash", COMP_WORDS=shlex.join(["kubemolt", *words]), COMP_CWORD=str(len(words))

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TypeVar
 
 from kubemolt.cli.failure import Failure
 from kubemolt.cli.options import Flags
@@ -10,11 +9,9 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.runtime import logs
 
-C = TypeVar("C", bound=Cluster)
-
 
 @asynccontextmanager
-async def connected(client: type[C], flags: Flags) -> AsyncIterator[tuple[C, str]]:
+async def connected[C: Cluster](client: type[C], flags: Flags) -> AsyncIterator[tuple[C, str]]:
     logs.configure(verbose=False, only="kubemolt.engine.supervisor")
     async with client.connect(flags.kubeconfig, flags.context) as cluster:
         if flags.user:

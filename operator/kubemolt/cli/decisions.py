@@ -28,7 +28,7 @@ async def undo(flags: Flags, name: str, *, watch: bool, yes: bool) -> int:
 
 
 # Returns the plan, and what to ask of it if anything.
-Decision = Callable[[Screen, Driver, Json], Awaitable[tuple[Json, dict[str, bool] | None]]]
+type Decision = Callable[[Screen, Driver, Json], Awaitable[tuple[Json, dict[str, bool] | None]]]
 
 
 async def _approve(screen: Screen, driver: Driver, stored: Json) -> tuple[Json, dict[str, bool] | None]:

@@ -45,5 +45,5 @@ def finish(work: Awaitable[int]) -> None:
     with errors_as_one_line(NoCredentials, ApiError):
         try:
             raise typer.Exit(asyncio.run(_until_signalled(work)))
-        except (KeyboardInterrupt, asyncio.CancelledError):
+        except KeyboardInterrupt, asyncio.CancelledError:
             raise typer.Exit(INTERRUPTED) from None

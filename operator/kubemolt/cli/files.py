@@ -1,10 +1,11 @@
 """Reads the manifests that -f names."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,31 @@ _API_VERSION = re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*")
 _PATH_SEGMENT = re.compile(r"(?!\.\.?$)[^/%]*")
 
 
+@contextmanager
+def _reading(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Failure(f"cannot read {path or 'stdin'}: {error.strerror}") from None
+
+
+def _files_in(folder: Path, *, recursive: bool) -> Iterator[Path]:
+    """Path.glob and Path.is_file would pass in silence over what the caller may not read."""
+    with _reading(folder), os.scandir(folder) as listing:
+        entries = list(listing)
+    for entry in entries:
+        with _reading(path := Path(entry)):
+            if recursive and entry.is_dir(follow_symlinks=False):
+                yield from _files_in(path, recursive=True)
+            elif path.suffix in SUFFIXES and entry.is_file():
+                yield path
+
+
 def _paths(named: str, *, recursive: bool) -> list[Path]:
     path = Path(named)
     if not path.is_dir():
         return [path]
-    found = sorted(
-        each for each in path.glob("**/*" if recursive else "*") if each.suffix in SUFFIXES and each.is_file()
-    )
+    found = sorted(_files_in(path, recursive=recursive))
     if not found:
         raise Failure(
             f"{named} has no {', '.join(SUFFIXES)} file{'' if recursive else '. For the folders within it, add -R'}"
@@ -36,11 +55,8 @@ def _paths(named: str, *, recursive: bool) -> list[Path]:
 def _texts(named: list[str], *, recursive: bool) -> Iterator[tuple[str, str]]:
     left = MAX_TEXT_BYTES
     for path in (path for each in named for path in ([None] if each == STDIN else _paths(each, recursive=recursive))):
-        try:
-            with path.open("rb") if path else nullcontext(sys.stdin.buffer) as file:
-                data = file.read(left + 1)
-        except OSError as error:
-            raise Failure(f"cannot read {path}: {error.strerror}") from None
+        with _reading(path), path.open("rb") if path else nullcontext(sys.stdin.buffer) as file:
+            data = file.read(left + 1)
         if (left := left - len(data)) < 0:
             raise Failure(f"{path or 'stdin'}: the manifests pass {MAX_TEXT_BYTES >> 20} MiB")
         yield str(path or "stdin"), data.decode(json.detect_encoding(data), "replace")

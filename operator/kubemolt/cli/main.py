@@ -1,10 +1,11 @@
-"""The commands. Each imports what it needs when it runs, so that --help answers at once."""
+"""The commands. Their imports are lazy, so that --help answers at once."""
 
 from collections.abc import Awaitable
 from dataclasses import asdict
 from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated
+lazy from importlib import metadata
 
 import typer
 
@@ -22,6 +23,13 @@ from kubemolt.cli.options import (
     duration_option,
     with_flags,
 )
+lazy from kubemolt.cli import check as checking
+lazy from kubemolt.cli import decisions, shipped, targets
+lazy from kubemolt.cli import doctor as examining
+lazy from kubemolt.cli import migrate as migrating
+lazy from kubemolt.cli import namespaces as labelling
+lazy from kubemolt.cli import scan as scanning
+lazy from kubemolt.cli import status as listing
 
 app = typer.Typer(
     help="Makes upgrades that change an immutable field pass on the first try, with no outage.",
@@ -34,9 +42,7 @@ app = typer.Typer(
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        from importlib.metadata import version
-
-        typer.echo(f"kubemolt {version(names.NAME)}")
+        typer.echo(f"kubemolt {metadata.version(names.NAME)}")
         raise typer.Exit
 
 
@@ -68,20 +74,18 @@ def check(
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
 ) -> Awaitable[int]:
     """Say what a deploy would be refused, and what kubemolt would do. Changes nothing."""
-    from kubemolt.cli.check import check
 
     if not files:
         raise typer.BadParameter("name the manifests to check", param_hint="-f")
-    return check(flags, files, against or [], recursive=recursive, strict=strict)
+    return checking.check(flags, files, against or [], recursive=recursive, strict=strict)
 
 
 @app.command()
 @with_flags
 def scan(flags: Flags, everywhere: Everywhere = False) -> Awaitable[int]:
     """List stuck upgrades, selector drift, empty Services, orphans and leftover fields. Changes nothing."""
-    from kubemolt.cli.scan import scan
 
-    return scan(flags, everywhere=everywhere)
+    return scanning.scan(flags, everywhere=everywhere)
 
 
 @app.command()
@@ -111,7 +115,6 @@ def migrate(
     yes: Yes = False,
 ) -> Awaitable[int]:
     """Preview, ask, and make the changes that Kubernetes refuses. Run again, it resumes."""
-    from kubemolt.cli import migrate, targets
 
     changes = {
         "--selector": selector,
@@ -128,8 +131,8 @@ def migrate(
     if timeout > timedelta(days=1):
         raise typer.BadParameter("a day is the most", param_hint="--timeout")
     spec = target and targets.spec_for(target, selector, new_name, remove, replaces_pods=replace_pods, retires=retire)
-    request = migrate.Request(files or [], recursive, spec or None, timeout, dry_run)
-    return migrate.migrate(flags, request, yes=yes)
+    request = migrating.Request(files or [], recursive, spec or None, timeout, dry_run)
+    return migrating.migrate(flags, request, yes=yes)
 
 
 @app.command()
@@ -138,29 +141,28 @@ def status(
     flags: Flags, name: Annotated[str | None, PLAN_NAME] = None, everywhere: Everywhere = False, watch: Watch = False
 ) -> Awaitable[int]:
     """List the MigrationPlans, or show the steps of one."""
-    from kubemolt.cli import status
 
     if name and everywhere:
         raise typer.BadParameter("a plan is named within its namespace", param_hint="-A")
-    return status.of_one(flags, name, watch=watch) if name else status.of_all(flags, everywhere=everywhere, watch=watch)
+    if name:
+        return listing.of_one(flags, name, watch=watch)
+    return listing.of_all(flags, everywhere=everywhere, watch=watch)
 
 
 @app.command()
 @with_flags
 def approve(flags: Flags, name: Annotated[str, PLAN_NAME], watch: Watch = False, yes: Yes = False) -> Awaitable[int]:
     """Approve a MigrationPlan. Where no operator serves its namespace, also run or resume it."""
-    from kubemolt.cli.decisions import approve
 
-    return approve(flags, name, watch=watch, yes=yes)
+    return decisions.approve(flags, name, watch=watch, yes=yes)
 
 
 @app.command()
 @with_flags
 def undo(flags: Flags, name: Annotated[str, PLAN_NAME], watch: Watch = False, yes: Yes = False) -> Awaitable[int]:
     """Take back a MigrationPlan that is running or has succeeded."""
-    from kubemolt.cli.decisions import undo
 
-    return undo(flags, name, watch=watch, yes=yes)
+    return decisions.undo(flags, name, watch=watch, yes=yes)
 
 
 class Mode(StrEnum):
@@ -179,7 +181,6 @@ def enable(
     ] = None,
 ) -> Awaitable[int]:
     """Let the operator act in namespaces."""
-    from kubemolt.cli import namespaces as labelling
 
     return labelling.enable(flags, namespaces or [], mode)
 
@@ -188,7 +189,6 @@ def enable(
 @with_flags
 def disable(flags: Flags, namespaces: Namespaces = None) -> Awaitable[int]:
     """Take namespaces away from the operator, which first finishes its running plans."""
-    from kubemolt.cli import namespaces as labelling
 
     return labelling.disable(flags, namespaces or [])
 
@@ -197,9 +197,8 @@ def disable(flags: Flags, namespaces: Namespaces = None) -> Awaitable[int]:
 @with_flags
 def doctor(flags: Flags) -> Awaitable[int]:
     """Check the install from end to end. Changes nothing."""
-    from kubemolt.cli.doctor import doctor
 
-    return doctor(flags)
+    return examining.doctor(flags)
 
 
 @app.command()
@@ -210,7 +209,6 @@ def crds(
     only: Annotated[list[str] | None, typer.Argument(metavar="[CRD]...", help="Print only these.")] = None,
 ) -> Awaitable[int]:
     """Print the CRDs that a release's chart ships in crds/ or in hooks, which Helm never upgrades."""
-    from kubemolt.cli import shipped
 
     return shipped.crds(flags, release, only or [])
 

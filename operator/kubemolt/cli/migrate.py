@@ -6,7 +6,6 @@ import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import TypeVar
 
 from kubemolt import kinds
 from kubemolt.api import names, plan
@@ -30,8 +29,6 @@ from kubemolt.kinds import untouched
 from kubemolt.planning import messages
 from kubemolt.planning.ahead import advance
 from kubemolt.planning.plans import plan_for, plan_name
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,9 @@ class _Session:
         plans, objects = ([self._plan(targets[0], spec)], []) if spec else await self._changes(rehearsal, manifests)
         return await self._carry_out(plans, objects)
 
-    async def _each_namespace(self, work: Callable[[Driver, list[Json]], Awaitable[T]], plans: list[Json]) -> list[T]:
+    async def _each_namespace[T](
+        self, work: Callable[[Driver, list[Json]], Awaitable[T]], plans: list[Json]
+    ) -> list[T]:
         """One after another, since each shows its progress."""
         groups = (
             (driver, [each for each in plans if obj.namespace(each) == name]) for name, driver in self._drivers.items()

@@ -1,16 +1,27 @@
-"""The commands that run the operator and the sandbox. Each imports what it needs when it runs."""
+"""The commands that run the operator and the sandbox."""
 
 import os
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
+lazy import asyncio
 
 import typer
+lazy import uvloop
 
 from kubemolt.api import names
 from kubemolt.cli.options import duration_option
+lazy from kubemolt.cli import trial
+lazy from kubemolt.cli.demo import show
+lazy from kubemolt.cli.failure import errors_as_one_line
+lazy from kubemolt.cluster.errors import ApiError, NoCredentials
+lazy from kubemolt.engine.context import Settings, process_identity
+lazy from kubemolt.runtime import logs, operator
+lazy from kubemolt.runtime import uninstall as removal
+lazy from kubemolt.runtime.install import NotReady
+lazy from kubemolt.sandbox.binaries import SandboxError
 
-app = typer.Typer()
+app: typer.Typer = typer.Typer()
 
 _PANEL = "The operator and the sandbox"
 _Home = Annotated[str, typer.Option(help="The operator's own namespace.")]
@@ -44,13 +55,6 @@ def run(
     verbose: Annotated[bool, typer.Option("--verbose", help="Log every step and admission request.")] = False,
 ) -> None:
     """Run the operator."""
-    import uvloop
-
-    from kubemolt.cli.failure import errors_as_one_line
-    from kubemolt.cluster.errors import ApiError, NoCredentials
-    from kubemolt.engine.context import Settings, process_identity
-    from kubemolt.runtime import logs, operator
-    from kubemolt.runtime.install import NotReady
 
     if answer_within > timedelta(seconds=29):
         raise typer.BadParameter("the API server gives a webhook 30s, so 29s is the most", param_hint="--answer-within")
@@ -91,18 +95,11 @@ def uninstall(
     kubeconfig: Annotated[str | None, typer.Option(help="KUBECONFIG or ~/.kube/config by default.")] = None,
 ) -> None:
     """Stop the operator, finish its plans, release its holds and remove its webhooks. `helm uninstall` does this."""
-    import asyncio
-
-    from kubemolt.cli.failure import errors_as_one_line
-    from kubemolt.cluster.errors import ApiError, NoCredentials
-    from kubemolt.engine.context import Settings, process_identity
-    from kubemolt.runtime import logs
-    from kubemolt.runtime.uninstall import Unfinished, uninstall
 
     logs.configure(verbose=False)
     settings = Settings(identity=process_identity(), home=namespace, service_hold=service_hold)
-    with errors_as_one_line(NoCredentials, ApiError, Unfinished):
-        asyncio.run(uninstall(settings, timeout, kubeconfig, context))
+    with errors_as_one_line(NoCredentials, ApiError, removal.Unfinished):
+        asyncio.run(removal.uninstall(settings, timeout, kubeconfig, context))
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -110,9 +107,6 @@ def sandbox(
     operator: Annotated[bool, typer.Option(help="Run kubemolt in it.")] = True,
 ) -> None:
     """Start a local control plane to try things on, until Ctrl-C."""
-    from kubemolt.cli import trial
-    from kubemolt.cli.failure import errors_as_one_line
-    from kubemolt.sandbox.binaries import SandboxError
 
     with errors_as_one_line(SandboxError):
         trial.keep_running(with_operator=operator)
@@ -123,9 +117,6 @@ def demo(
     picture: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save what it shows, as SVG.")] = None,
 ) -> None:
     """Run one Helm upgrade with and without kubemolt, on a local control plane."""
-    from kubemolt.cli.demo import show
-    from kubemolt.cli.failure import errors_as_one_line
-    from kubemolt.sandbox.binaries import SandboxError
 
     with errors_as_one_line(SandboxError):
         show(picture)

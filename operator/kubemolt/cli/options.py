@@ -12,6 +12,9 @@ from typing import Annotated, Any
 import durationpy
 import typer
 
+lazy from kubemolt.cli.completion import candidates
+lazy from kubemolt.cli.failure import finish
+
 _CONNECTION = "As in kubectl"
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -19,7 +22,7 @@ _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 def _duration(text: str) -> timedelta:
     try:
         duration: timedelta = durationpy.from_str(text)
-    except (durationpy.DurationError, OverflowError):
+    except durationpy.DurationError, OverflowError:
         duration = timedelta()
     if not timedelta() < duration <= timedelta(days=3650):
         raise typer.BadParameter(f"{text!r} is not a positive duration, such as 30s or 5m")
@@ -41,7 +44,6 @@ def _namespace(name: str) -> str:
 
 def _completing(what: str) -> Callable[[typer.Context, str], list[str]]:
     def complete(ctx: typer.Context, incomplete: str) -> list[str]:
-        from kubemolt.cli.completion import candidates
 
         given = {key: value for each in (ctx.parent, ctx) if each for key, value in each.params.items() if value}
         flags = Flags(**{each.name: given.get(each.name) for each in fields(Flags)})
@@ -99,8 +101,6 @@ def with_flags(command: Callable[..., Any]) -> Callable[..., None]:
     def run(**given: Any) -> None:
         result = command(Flags(**{each.name: given.pop(each.name) for each in shared}), **given)
         if result is not None:
-            from kubemolt.cli.failure import finish
-
             finish(result)
 
     run.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]

@@ -82,7 +82,9 @@ class Screen:
         widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         self._widths = [max(pair) for pair in zip_longest(widths, self._widths, fillvalue=0)]
         for row in rows:
-            self.say("   ".join(map(str.ljust, row, self._widths)).rstrip(), "bold" if row is header else "")
+            self.say(
+                "   ".join(map(str.ljust, row, self._widths, strict=True)).rstrip(), "bold" if row is header else ""
+            )
 
     def emit(self, data: Json, *, is_one_of_many: bool = False) -> None:
         if self._flags.output == Format.JSON:

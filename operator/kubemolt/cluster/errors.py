@@ -24,7 +24,7 @@ class ApiError(Exception):
         """For an invalid object: each field, and a message about it."""
 
     @classmethod
-    def from_response(cls, code: int, body: bytes, retry_after: str = "") -> "ApiError":
+    def from_response(cls, code: int, body: bytes, retry_after: str = "") -> ApiError:
         text = body.decode(errors="replace")
         try:
             status = json.loads(text)

@@ -51,7 +51,7 @@ class View:
         """Grows whenever an object may have gone."""
 
     @classmethod
-    def of(cls, cluster: Cluster, target: Json) -> "View":
+    def of(cls, cluster: Cluster, target: Json) -> View:
         """A view of whatever has this object's name."""
         return cls(cluster, resources.of_kind(target["kind"]), obj.namespace(target), name=obj.name(target))
 

@@ -127,7 +127,7 @@ def _opened(secret: Json) -> Iterator[Json]:
         yield json.loads(text)
     except Unreadable as cause:
         raise UnreadableRelease(f"{obj.title(secret)} is skipped, because {cause}") from None
-    except (KeyError, TypeError, ValueError, AttributeError, RecursionError, zlib.error):
+    except KeyError, TypeError, ValueError, AttributeError, RecursionError, zlib.error:
         # The cause could quote the release's values.
         raise UnreadableRelease(f"{obj.title(secret)} is skipped, because it is not a valid Helm release") from None
 

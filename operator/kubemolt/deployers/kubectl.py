@@ -1,6 +1,6 @@
 """kubectl's record: the last-applied annotation."""
 
-import json
+from pydantic_core import from_json
 
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
@@ -12,8 +12,9 @@ SELECTOR_EDITORS = ("kubectl-patch", "kubectl-set")
 
 def last_applied(live: Json) -> Json | None:
     try:
-        manifest = json.loads(obj.annotations(live).get(LAST_APPLIED, ""))
-    except (ValueError, RecursionError):
+        # Unlike json, it refuses nesting that is too deep to walk later.
+        manifest = from_json(obj.annotations(live).get(LAST_APPLIED, ""))
+    except ValueError:
         return None
     return manifest if isinstance(manifest, dict) else None
 

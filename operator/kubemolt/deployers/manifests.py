@@ -26,8 +26,8 @@ _TEMPLATE = re.compile(r"\s*# Source: (\S+)")
 _JSON_START = re.compile(r'\s*\{\s*"')
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _VISIBLE = re.compile(r"\S")
-_MERGE = object()
-_NO_KEY = object()
+_MERGE = sentinel("_MERGE")
+_NO_KEY = sentinel("_NO_KEY")
 _TOO_DEEP = f"a manifest is nested more than {MAX_DEPTH} deep"
 _TOO_LARGE = (
     f"the manifests pass {MAX_NODES_IN_ONE:,} values in one with aliases, "

@@ -57,11 +57,11 @@ class Change:
     replaces_pods: bool = False
 
     @classmethod
-    def of(cls, workload: Json, selector: Json, template: Json, *, replaces_pods: bool = False) -> "Change":
+    def of(cls, workload: Json, selector: Json, template: Json, *, replaces_pods: bool = False) -> Change:
         wanted = unbridged_template({"spec": {"template": template}})
         return cls(obj.selector(workload), unbridged_template(workload), selector, wanted, replaces_pods)
 
-    def reversed(self) -> "Change":
+    def reversed(self) -> Change:
         return Change(self.selector, self.template, self.old_selector, self.old_template, self.replaces_pods)
 
     def __str__(self) -> str:

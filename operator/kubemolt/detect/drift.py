@@ -131,7 +131,7 @@ def other_fields(live: Json, revision: helm.Revision) -> Json:
     fields = {field: spec.get(field) for field in compared if field != "selector"}
     try:
         return fields if kind.changes(live, obj.with_spec(live, **fields)) else {}
-    except (TypeError, ValueError, AttributeError):
+    except TypeError, ValueError, AttributeError:
         return {}
 
 

@@ -104,7 +104,7 @@ def _has_time_left(replica_set: Json, now: datetime) -> bool:
     deadline = obj.annotations(replica_set).get(argo.SCALE_DOWN_DEADLINE)
     try:
         return bool(deadline and datetime.fromisoformat(deadline) > now)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return True
 
 

@@ -68,7 +68,7 @@ def shaped(manifest: Manifest) -> Iterator[None]:
     """A manifest can hold anything anywhere, and is read before the API server has judged it."""
     try:
         yield
-    except (TypeError, AttributeError, LookupError, ValueError):
+    except TypeError, AttributeError, LookupError, ValueError:
         content = manifest.content
         raise Malformed(
             f"{manifest.source}: {obj.title(content)} does not have the fields of a {content['kind']}"

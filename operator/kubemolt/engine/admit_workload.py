@@ -55,7 +55,7 @@ def _source_of_selector(workload: Json) -> tuple[bool, str | None]:
 async def _require_same_selector(cluster: Cluster, wanted: Json, live: Json) -> None:
     """A Rollout may begin or cease to borrow from a Deployment, so long as that releases no ReplicaSet."""
     lenders = await together(survey.lender(cluster, each) for each in (live, wanted))
-    old, new = map(borrowing.selector_of, (live, wanted), lenders)
+    old, new = map(borrowing.selector_of, (live, wanted), lenders, strict=True)
     # A Deployment without a selector is invalid, but a Rollout without one releases everything.
     if old and old != new and (new or kinds.of(live) is kinds.ROLLOUT) and await replica_sets.of(cluster, live):
         raise Refused(

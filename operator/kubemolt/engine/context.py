@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TypeVar
 
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
@@ -21,7 +20,6 @@ from kubemolt.engine.releases import Releases
 from kubemolt.engine.visits import Visits
 
 SEARCHES_AT_ONCE = 2
-T = TypeVar("T")
 
 
 class HoldTimers:
@@ -109,7 +107,7 @@ async def cancel(tasks: Iterable[asyncio.Task[None]]) -> None:
     await asyncio.gather(*cancelled, return_exceptions=True)
 
 
-async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:
+async def together[T](jobs: Iterable[Awaitable[T]]) -> list[T]:
     """Like gather, but an error is raised only once every job has ended, so a retry never runs beside one."""
     tasks = [asyncio.ensure_future(job) for job in jobs]
     await asyncio.gather(*tasks, return_exceptions=True)

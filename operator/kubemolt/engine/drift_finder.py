@@ -7,7 +7,6 @@ import asyncio
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
-from typing import TypeVar
 
 import structlog
 
@@ -39,7 +38,6 @@ REMIND_SECONDS = 1200
 MAX_REST_SECONDS = 20
 _ORIGINS = (names.HELM, names.OLM, names.LEFTOVERS)
 
-T = TypeVar("T")
 log = structlog.get_logger()
 
 
@@ -111,7 +109,7 @@ class DriftSearch(Search):
                 self._is_asked |= self._awaits_health
         self._rest = 0
 
-    async def _apart(self, about: Json, work: Awaitable[T]) -> T | None:
+    async def _apart[T](self, about: Json, work: Awaitable[T]) -> T | None:
         """What is wrong with one object keeps no other from being looked at."""
         try:
             return await work

@@ -18,7 +18,7 @@ from kubemolt.engine.run import Run
 ADOPTED_AT_ONCE = 30
 FENCES = 2
 
-Changes = dict[str, str | None]
+type Changes = dict[str, str | None]
 
 
 def _is_parked(pod: Json) -> bool:

@@ -26,7 +26,7 @@ async def _about_untouched(context: Context, revision: helm.Revision, history: l
     before, after = [await context.releases.unpack(each, read) or [] for each in (earlier, history[0])]
     try:
         return releases.untouched_changes(revision, before, after)
-    except (TypeError, AttributeError):
+    except TypeError, AttributeError:
         return []  # The API server has refused these manifests for their shape.
 
 

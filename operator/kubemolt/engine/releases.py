@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
 
 from kubemolt.api import objects as obj
 from kubemolt.api import selectors
@@ -12,7 +11,6 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.deployers import helm
 
 FETCHED_AT_ONCE = 4
-T = TypeVar("T")
 Outcome = helm.Revision | helm.UnreadableRelease | None
 
 
@@ -33,7 +31,7 @@ class Releases:
         secrets = await self._cluster.find(SECRETS, namespace, query, metadata_only=True)
         return helm.histories(secrets).get(release, [])
 
-    async def unpack(self, listed: Json, read: Callable[[Json], T]) -> T | None:
+    async def unpack[T](self, listed: Json, read: Callable[[Json], T]) -> T | None:
         """None if the Secret has changed since it was listed."""
         async with self._fetching:
             secret = await self._cluster.refresh(listed)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from kubemolt.api import names, plan
 from kubemolt.api import objects as obj
@@ -16,7 +16,6 @@ from kubemolt.engine.context import Context
 from kubemolt.engine.record import Record
 from kubemolt.planning.families import migration_of
 
-T = TypeVar("T")
 RESUME_GRACE = timedelta(seconds=30)
 
 
@@ -77,7 +76,7 @@ class Execution:
         view = View.of(self.cluster, watched)
         await until(lambda: obj.uid(watched) not in map(obj.uid, view.items), view)
 
-    async def patiently(self, work: Callable[[], Awaitable[T]], seconds: float, reason: str, message: str) -> T:
+    async def patiently[T](self, work: Callable[[], Awaitable[T]], seconds: float, reason: str, message: str) -> T:
         """The plan is stalled once the wait has taken this long."""
         with suppress(TimeoutError):
             return await asyncio.wait_for(work(), seconds)

@@ -111,7 +111,7 @@ class Rollout(Kind):
     def controller_labels(self, child: Json) -> set[str]:
         try:
             return {argo.HASH, *json.loads(obj.annotations(child)[argo.EPHEMERAL_METADATA])["labels"]}
-        except (KeyError, TypeError, ValueError, RecursionError):
+        except KeyError, TypeError, ValueError, RecursionError:
             return {argo.HASH}
 
     def lender(self, workload: Json) -> str | None:

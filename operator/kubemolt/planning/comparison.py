@@ -36,7 +36,7 @@ _FIXED = {
 }
 _UNCHANGING = ("self==oldSelf", "oldSelf==self")
 
-Paths = dict[tuple[str, ...], tuple[str, ...]]
+type Paths = dict[tuple[str, ...], tuple[str, ...]]
 
 
 def _unchanging(schema: Any, path: str = "") -> Iterator[str]:

@@ -52,7 +52,7 @@ def unmask(masked: Json, sign: Callable[[Json], str]) -> Json | None:
         if not hmac.compare_digest(marker.pop("signature"), sign(marker)):
             return None
         fields, labels = dict(marker["fields"]), dict(marker["podLabels"])
-    except (KeyError, AttributeError, TypeError, ValueError, RecursionError):
+    except KeyError, AttributeError, TypeError, ValueError, RecursionError:
         return None
     return obj.with_pod_labels(obj.with_spec(without_marker(masked), **fields), labels)
 

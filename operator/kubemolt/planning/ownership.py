@@ -4,7 +4,7 @@ from kubemolt.api import names
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json, Labels
 
-Path = tuple[str, ...]
+type Path = tuple[str, ...]
 
 SELECTOR: Path = ("f:spec", "f:selector")
 POD_LABELS: Path = ("f:spec", "f:template", "f:metadata", "f:labels")

@@ -36,7 +36,7 @@ class Health:
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 return paths if paths and await self._cluster.request("GET", "/version") else []
-        except (ApiError, TimeoutError):
+        except ApiError, TimeoutError:
             self._renewed = dict.fromkeys(self._renewed, time.monotonic())
             return []
 

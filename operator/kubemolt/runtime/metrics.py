@@ -24,7 +24,7 @@ _GAUGES = {
     "orphan_cpu_cores": ("The CPU that those pods request.", ("namespace",)),
     "orphan_memory_bytes": ("The memory that those pods request.", ("namespace",)),
 }
-Samples = dict[tuple[str, ...], float]
+type Samples = dict[tuple[str, ...], float]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+lazy import rattler
+
 DEFAULT_KUBERNETES = "1.34.3"
 
 
@@ -51,7 +53,6 @@ def install(*specs: str) -> Path:
 
 
 async def _solve_and_install(prefix: Path, specs: list[str]) -> None:
-    import rattler
 
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=False)

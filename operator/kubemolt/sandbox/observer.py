@@ -8,15 +8,13 @@ from collections.abc import Coroutine, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from kubemolt.api import objects as obj
 from kubemolt.api.objects import Json
 from kubemolt.api.resources import Resource
 from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class Observer:
         self._loop = loop
         self.cluster = cluster
 
-    def call(self, work: Coroutine[Any, Any, T]) -> T:
+    def call[T](self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     @contextmanager

@@ -7,7 +7,7 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.engine.run import Run
 from kubemolt.planning.migration import Migration
 
-Trials = dict[str, Awaitable[object]]
+type Trials = dict[str, Awaitable[object]]
 
 
 class Custody:
