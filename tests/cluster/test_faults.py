@@ -37,6 +37,7 @@ from kubemolt.api import objects as obj
 from kubemolt.api import plan, resources
 from kubemolt.cluster.client import MERGE, path_of
 from kubemolt.cluster.errors import ApiError
+from kubemolt.engine.context import SEARCHES_AT_ONCE
 
 EXHAUSTIVE = os.environ.get("KUBEMOLT_FAULTS") == "all"
 # The sample leaves out those that differ little from another.
@@ -109,7 +110,10 @@ def inject(rig, argo, new_namespace, names, record_property):
         return traps
 
     def run_all(cases, trial):
-        return [trap for batch in batched(cases, BATCH, strict=False) for trap in run_batch(batch, trial)]
+        # A kill's trap hangs its write until the whole batch is killed, and a search keeps its turn while it writes.
+        hangs_a_search = any(name == "stuck-release" and fault == KILL for name, _, fault in cases)
+        size = SEARCHES_AT_ONCE if hangs_a_search else BATCH
+        return [trap for batch in batched(cases, size, strict=False) for trap in run_batch(batch, trial)]
 
     def finishes(name, ns, trace, _):
         rig.send(ns, SCENARIOS[name])
@@ -203,6 +207,17 @@ def test_a_race(inject):
                 assert not workloads
 
     inject(list(RACES), trial, stride=3)
+
+
+def test_namespaces_that_wait_for_their_bindings_hold_up_no_other(ns, new_namespace, rig):
+    scenario = SCENARIOS["stuck-release"]
+    trace, waiting = scenario.prepare(ns), [new_namespace(mode=None) for _ in range(SEARCHES_AT_ONCE + 1)]
+    ns.cleanup.callback(rig.restart)
+    rig.proxy.traps = {each.name: Trap(lambda _, path, __: path.endswith("/rolebindings"), KILL) for each in waiting}
+    for each in waiting:
+        each.opt_in()
+        eventually(rig.proxy.traps[each.name].sprung.is_set)
+    scenario.check(ns, trace)
 
 
 def frees_the_name(method, path, body):

@@ -20,6 +20,7 @@ from kubemolt.engine.releases import Releases
 from kubemolt.engine.visits import Visits
 
 SEARCHES_AT_ONCE = 2
+GRANTING_TURN_SECONDS = 0.1
 
 
 class HoldTimers:
@@ -78,6 +79,17 @@ class Context:
         self.releases = Releases(cluster)
         self.grants = Grants(cluster, settings.home)
         self.leadership = Leadership(cluster, settings.home, settings.identity)
+
+    async def await_rights(self, namespace: str) -> None:
+        """In turn with other background work. A binding that is refused, or slow, gives the turn up and waits on."""
+        async with self.searching:
+            granting = asyncio.create_task(self.grants.ensure(namespace))
+            try:
+                await asyncio.wait([granting], timeout=GRANTING_TURN_SECONDS)
+            except asyncio.CancelledError:
+                granting.cancel()
+                raise
+        await granting
 
     async def mode_of(self, namespace: str) -> str | None:
         """How far plans may act there."""

@@ -90,7 +90,7 @@ class Departures:
         elif binding and live and not (obj.mode(live) or obj.is_deleting(live)):
             await drain(self._context, namespace)
             await grants.revoke(binding)
-        async with self._context.searching:
-            await grants.ensure(namespace)
-            if obj.mode(live) and not obj.is_deleting(live or {}):
+        await self._context.await_rights(namespace)
+        if obj.mode(live) and not obj.is_deleting(live or {}):
+            async with self._context.searching:
                 await self._supervisor.take_up(namespace)

@@ -37,8 +37,7 @@ class Search(ABC):
         structlog.contextvars.bind_contextvars(namespace=self._namespace)
         while True:
             try:
-                async with self._context.searching:
-                    await self._context.grants.ensure(self._namespace)
+                await self._context.await_rights(self._namespace)
                 return await self._until_opted_out()
             except Exception as error:
                 is_expected = isinstance(error, ApiError)
