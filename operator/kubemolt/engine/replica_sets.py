@@ -23,8 +23,13 @@ async def set_pod_labels(run: Run, replica_set: Json, labels: Labels) -> Json:
     return await observed(run, replica_set)
 
 
+def has_own_status(replica_set: Json) -> bool:
+    """The controller retries a status by name, so a deleted namesake's can land here, with a later generation."""
+    return bool(obj.dig(replica_set, "status", "observedGeneration") == obj.generation(replica_set))
+
+
 async def observed(run: Run, replica_set: Json) -> Json:
-    return replica_set if obj.is_observed(replica_set) else await run.wait_on(replica_set, obj.is_observed)
+    return replica_set if has_own_status(replica_set) else await run.wait_on(replica_set, has_own_status)
 
 
 async def pods_of(run: Run, replica_set: Json) -> list[Json]:
