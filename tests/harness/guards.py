@@ -13,9 +13,9 @@ API = "admissionregistration.k8s.io/v1"
 PROBE = "guard-probe"
 
 
-def _scope(namespace, resource, operations):
+def _scope(namespace, resources, operations):
     rules = [
-        {"apiGroups": ["*"], "apiVersions": ["*"], "resources": [resource], "operations": list(operations)},
+        {"apiGroups": ["*"], "apiVersions": ["*"], "resources": list(resources), "operations": list(operations)},
         {"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["CREATE"]},
     ]
     return rules, {"matchLabels": {"kubernetes.io/metadata.name": namespace.name}}
@@ -29,7 +29,7 @@ def _install(namespace, *objects):
 
 
 def policy(namespace, allows, *, resource="deployments", operations=("CREATE", "UPDATE")):
-    rules, selector = _scope(namespace, resource, operations)
+    rules, selector = _scope(namespace, [resource], operations)
     applies = f"request.resource.resource == '{resource.split('/')[0]}' && request.operation in {list(operations)}"
     validation = {"expression": f"request.name != '{PROBE}' && (!({applies}) || {allows})", "message": "house rules"}
     spec = {"matchConstraints": {"resourceRules": rules, "namespaceSelector": selector}, "validations": [validation]}
@@ -44,12 +44,21 @@ def policy(namespace, allows, *, resource="deployments", operations=("CREATE", "
 
 def webhook(namespace, allows, *, resource="deployments", operations=("UPDATE",)):
     """`allows` is given the admission request."""
+    _register(namespace, "ValidatingWebhookConfiguration", allows, [resource], operations)
 
+
+def delay(namespace, wait, *resources):
+    """An update stays in flight, ahead of every policy, until `wait` returns. It is given the admission request."""
+    _register(namespace, "MutatingWebhookConfiguration", lambda request: wait(request) or True, resources, ["UPDATE"])
+
+
+def _register(namespace, kind, allows, resources, operations):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             request = review.pop("request")
-            applies = request["resource"]["resource"] == resource and request["operation"] in operations
+            resource = "/".join(filter(None, (request["resource"]["resource"], request.get("subResource"))))
+            applies = resource in resources and request["operation"] in operations
             allowed = request.get("name") != PROBE and (not applies or bool(allows(request)))
             response = {"uid": request["uid"], "allowed": allowed, "status": {"message": "house rules"}}
             self.send_response(200)
@@ -68,7 +77,7 @@ def webhook(namespace, allows, *, resource="deployments", operations=("UPDATE",)
     server.socket = tls.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
     namespace.cleanup.callback(server.shutdown)
-    rules, selector = _scope(namespace, resource, operations)
+    rules, selector = _scope(namespace, resources, operations)
     trusted = base64.b64encode(certificate.pem.read_bytes()).decode()
     hook = {
         "name": "guard.example.com",
@@ -78,5 +87,4 @@ def webhook(namespace, allows, *, resource="deployments", operations=("UPDATE",)
         "sideEffects": "None",
         "admissionReviewVersions": ["v1"],
     }
-    kind = "ValidatingWebhookConfiguration"
     _install(namespace, {"apiVersion": API, "kind": kind, "metadata": {"name": namespace.name}, "webhooks": [hook]})

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from kubemolt.api import names, selectors
 from kubemolt.api import objects as obj
-from kubemolt.api.objects import Json
+from kubemolt.api.objects import Json, Labels
 from kubemolt.api.resources import CONTROLLER_REVISIONS
 from kubemolt.api.values import are_same
 from kubemolt.detect import impact
@@ -22,8 +22,12 @@ def reservation_of(workload: Json) -> str:
     return obj.digest(obj.title(workload))
 
 
-def decoy_name(workload: Json) -> str:
+def _decoy_prefix(workload: Json) -> str:
     return f"{names.NAME}-{reservation_of(workload)}"
+
+
+def is_decoy(revision: Json, workload: Json) -> bool:
+    return obj.name(revision).startswith(_decoy_prefix(workload))
 
 
 def as_recorded(revision: Json) -> Json:
@@ -86,8 +90,24 @@ class Readoption(Migration):
         return obj.patched(recorded, metadata | data)
 
     @property
-    def decoy(self) -> Json:
-        """A controller that is refused a revision does nothing else. This one stops any with the old selector."""
-        labels = obj.labels(self.change.old_template) | {names.RESERVED: reservation_of(self.source)}
-        metadata = {"name": decoy_name(self.source), "namespace": obj.namespace(self.source), "labels": labels}
+    def decoys(self) -> list[Json]:
+        """A controller that is refused a revision does nothing else, and these are never given to one.
+
+        So they stop a workload that a deployer creates with the old selector, and also a slow pass that read the
+        replacement before it had its status, and would forget which revision the pods below a partition have.
+        """
+        change = self.change
+        old, new = (
+            {key: value for key, value in obj.labels(template).items() if key in change.keys}
+            for template in (change.old_template, change.template)
+        )
+        serves_both = all(selectors.matches(each, old | new) for each in (change.old_selector, change.selector))
+        return [self._decoy(labels) for labels in ([old | new] if serves_both else [old, new])]
+
+    def _decoy(self, labels: Labels) -> Json:
+        metadata = {
+            "name": f"{_decoy_prefix(self.source)}-{obj.digest(labels)}",
+            "namespace": obj.namespace(self.source),
+            "labels": labels | {names.RESERVED: reservation_of(self.source)},
+        }
         return CONTROLLER_REVISIONS.type_meta | {"metadata": metadata, "revision": 0, "data": {}}

@@ -16,7 +16,7 @@ from kubemolt.engine.custody.base import Custody, Trials
 from kubemolt.engine.disclaim import disclaim
 from kubemolt.engine.run import Run
 from kubemolt.planning.migration import Migration
-from kubemolt.planning.readoption import Readoption, as_recorded, decoy_name, reservation_of
+from kubemolt.planning.readoption import Readoption, as_recorded, is_decoy, reservation_of
 
 # A generated name keeps at least this much of its prefix.
 _NAME_KEPT = 50
@@ -47,9 +47,7 @@ async def _selected(cluster: Cluster, resource: Resource, workload: Json) -> lis
 
 async def _held(cluster: Cluster, resource: Resource, workload: Json) -> list[Json]:
     lists = await together(read(cluster, resource, workload) for read in (_selected, reserved))
-    return list(
-        {obj.uid(each): each for items in lists for each in items if obj.name(each) != decoy_name(workload)}.values()
-    )
+    return list({obj.uid(each): each for items in lists for each in items if not is_decoy(each, workload)}.values())
 
 
 async def _doomed_claims(cluster: Cluster, workload: Json) -> list[Json]:
@@ -86,7 +84,7 @@ class Direct(Custody):
         if not isinstance(migration, Readoption):
             writes |= {f"evicting {obj.title(pod)}": cluster.evict(pod, dry_run=True) for pod in own_pods[:1]}
         else:
-            writes["creating a ControllerRevision"] = cluster.create(migration.decoy, dry_run=True)
+            writes |= {f"creating {obj.title(each)}": cluster.create(each, dry_run=True) for each in migration.decoys}
             for each in migration.snapshot.history:
                 writes[f"creating {obj.title(each)} again"] = cluster.create(migration.revision(each), dry_run=True)
                 writes[f"deleting {obj.title(each)}"] = _try_deleting(cluster, each)
@@ -119,24 +117,23 @@ class Direct(Custody):
         return {"history": list(history.values()), "pods": list(map(obj.uid, own)) if is_first else run.snapshot.pods}
 
     async def unreserve(self, run: Run) -> None:
-        if decoy := await self._give(run, None):
-            await run.cluster.delete(decoy)
+        await together(map(run.cluster.delete, await self._give(run, None)))
 
     async def attach(self, run: Run, live: Json) -> None:
         cluster = run.cluster
         if isinstance(run.migration, Readoption):
             # Its controller must not wake up to an older count or status than the one that was restored.
             live = await disclaim(cluster, await evidence.until_seen(run, live), [])
-        if decoy := await self._give(run, live):
-            unlabelled = dict.fromkeys(obj.without(obj.labels(decoy), names.RESERVED))
-            await evidence.until_seen(run, await cluster.patch(decoy, {"metadata": {"labels": unlabelled}}))
+        if decoys := await self._give(run, live):
+            unlabelled = await together(_unlabel(cluster, decoy) for decoy in decoys)
+            await evidence.until_seen(run, unlabelled[0])
             # It has been backing off, and watches no revision. The end of the swap wakes it, unless a deployer made it.
             if names.SWAPPING not in obj.labels(live):
                 await disclaim(cluster, await evidence.until_seen(run, live), [])
-            await cluster.delete(decoy)
+            await together(map(cluster.delete, decoys))
 
-    async def _give(self, run: Run, owner: Json | None) -> Json | None:
-        """Returns the decoy."""
+    async def _give(self, run: Run, owner: Json | None) -> list[Json]:
+        """Returns the decoys."""
         cluster, target = run.cluster, run.snapshot.target
         await _release_claims(run)
 
@@ -145,12 +142,16 @@ class Direct(Custody):
             await pods.patch_metadata(cluster, child, {"labels": _UNRESERVED, "ownerReferences": references})
 
         own, found = await together(reserved(cluster, each, target) for each in (PODS, CONTROLLER_REVISIONS))
-        revisions = {obj.name(each): each for each in found}
-        decoy = revisions.pop(decoy_name(target), None)
+        decoys = [each for each in found if is_decoy(each, target)]
         # The revisions come last. Until then the controller stops at them, and does not try each pod at 20 a second.
-        for children in (own, revisions.values()):
+        for children in (own, [each for each in found if each not in decoys]):
             await together(map(give, children))
-        return decoy
+        return decoys
+
+
+async def _unlabel(cluster: Cluster, decoy: Json) -> Json:
+    labels = dict.fromkeys(obj.without(obj.labels(decoy), names.RESERVED))
+    return await cluster.patch(decoy, {"metadata": {"labels": labels}})
 
 
 async def _try_deleting(cluster: Cluster, recorded: Json) -> None:

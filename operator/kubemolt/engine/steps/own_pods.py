@@ -25,7 +25,7 @@ def _readoption(run: Run) -> Readoption:
 
 async def relabel_pods(run: Run) -> None:
     cluster, migration, target = run.cluster, _readoption(run), run.snapshot.target
-    decoy = await cluster.apply(migration.decoy)
+    decoy, *_ = await together(map(cluster.apply, migration.decoys))
     found = {obj.name(each): each for each in await reserved(cluster, CONTROLLER_REVISIONS, target)}
 
     async def rewrite(recorded: Json) -> None:

@@ -1,0 +1,47 @@
+"""A controller's pass can be held up, as its rate limit does, and go on with what it read before the swap."""
+
+from threading import Event
+
+import pytest
+
+from harness import guards
+from harness.manifests import NEW, OLD, deployment, plan_for, service, stateful_set
+from harness.waiting import eventually
+from kubemolt.api import objects as obj
+
+PATIENCE = 8
+
+
+def is_by(controller, request):
+    return request["userInfo"]["username"] == f"system:serviceaccount:kube-system:{controller}-controller"
+
+
+@pytest.mark.parametrize("labels", [NEW, {"app": "other"}], ids=["renamed", "revalued"])
+def test_a_pass_from_before_the_status_was_restored_does_not_move_pods_below_a_partition(ns, labels):
+    canary = stateful_set(OLD, image="web:2", updateStrategy={"rollingUpdate": {"partition": 2}})
+    ns.deploy(stateful_set(OLD))
+    ns.apply(canary)
+    eventually(lambda: ns.images() == ["web:1", "web:1", "web:2"])
+    history = {obj.name(each) for each in ns.find("ControllerRevision")}
+    is_adopting = Event()
+
+    def are_given():
+        return history <= {obj.name(each) for each in ns.find("ControllerRevision") if obj.controller_uid(each)}
+
+    def wait(request):
+        if request["object"]["kind"] == "StatefulSet":
+            return is_by("statefulset", request) or is_adopting.wait(PATIENCE)
+        if is_by("statefulset", request) and not is_adopting.is_set():
+            is_adopting.set()
+            eventually(are_given, PATIENCE)
+        return None
+
+    guards.delay(ns, wait, "controllerrevisions", "statefulsets/status")
+    ns.apply(plan_for(canary, selector={"matchLabels": labels}, approved=True))
+    ns.finished()
+    assert is_adopting.is_set()
+    before = ns.pod_uids()
+    ns.kubectl("delete", "pod", "web-0", "--wait=false")
+    eventually(lambda: ns.pod_uids() - before)
+    assert ns.images() == ["web:1", "web:1", "web:2"]
+    ns.assert_tidy()
