@@ -1,5 +1,6 @@
 """A controller's pass can be held up, as its rate limit does, and go on with what it read before the swap."""
 
+from contextlib import suppress
 from threading import Event
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from harness import guards
 from harness.manifests import NEW, OLD, deployment, plan_for, service, stateful_set
 from harness.waiting import eventually
+from kubemolt.api import names
 from kubemolt.api import objects as obj
 
 PATIENCE = 8
@@ -44,4 +46,41 @@ def test_a_pass_from_before_the_status_was_restored_does_not_move_pods_below_a_p
     ns.kubectl("delete", "pod", "web-0", "--wait=false")
     eventually(lambda: ns.pod_uids() - before)
     assert ns.images() == ["web:1", "web:1", "web:2"]
+    ns.assert_tidy()
+
+
+def test_the_late_status_of_a_deleted_replica_set_does_not_end_the_handover_to_its_namesake(ns):
+    trace = ns.deploy(service(OLD), deployment(OLD, replicas=34))
+    [old] = ns.find("ReplicaSet")
+    is_reporting, is_adopting = Event(), Event()
+
+    def successor():
+        return next((obj.uid(each) for each in ns.find("ReplicaSet") if obj.uid(each) != obj.uid(old)), None)
+
+    def wait(request):
+        written, is_controllers = request["object"], is_by("replicaset", request)
+        if written["kind"] == "ReplicaSet":
+            if is_controllers and not written["status"]["replicas"] and not is_reporting.is_set():
+                is_reporting.set()
+                # In place of an earlier pass, which reported the same.
+                ns.call(
+                    "patch", old, {"status": dict.fromkeys(old["status"]) | written["status"]}, subresource="status"
+                )
+                eventually(successor, PATIENCE)
+        elif is_controllers and not is_adopting.is_set():
+            is_adopting.set()
+            with suppress(AssertionError):
+                eventually(lambda: not any(names.FENCE in obj.labels(pod) for pod in ns.pods()), 2)
+        elif is_reporting.is_set():
+            is_adopting.wait(PATIENCE)
+
+    guards.delay(ns, wait, "replicasets/status", "pods")
+    ns.apply(plan_for(deployment(OLD), selector={"matchLabels": NEW}, approved=True))
+    ns.finished()
+    assert any(
+        obj.dig(each, "status", "observedGeneration", default=0) > obj.generation(each)
+        for each in trace.every("ReplicaSet")
+    )
+    ns.rolled_out()
+    trace.assert_pods_kept()
     ns.assert_tidy()

@@ -24,7 +24,10 @@ async def set_pod_labels(run: Run, replica_set: Json, labels: Labels) -> Json:
 
 
 def has_own_status(replica_set: Json) -> bool:
-    """The controller retries a status by name, so a deleted namesake's can land here, with a later generation."""
+    """The controller retries a status by name, so a deleted namesake's can land here, with a later generation.
+
+    This is no test for a StatefulSet or a DaemonSet, whose controllers leave such a generation standing.
+    """
     return bool(obj.dig(replica_set, "status", "observedGeneration") == obj.generation(replica_set))
 
 
@@ -43,7 +46,7 @@ async def wait_until_pods_are_seen(run: Run, replica_set: Json) -> None:
 
     def is_seen(now: Json) -> bool:
         total, labelled = (obj.dig(now, "status", count, default=0) for count in ("replicas", "fullyLabeledReplicas"))
-        return bool(obj.is_observed(now) and total - labelled <= edited)
+        return bool(has_own_status(now) and total - labelled <= edited)
 
     await run.wait_on(replica_set, is_seen)
 

@@ -44,7 +44,7 @@ async def _dissolve(run: Run, recorded: Json, live: Json, labels: handover.Chang
             live = await cluster.patch(live, {"metadata": {"finalizers": [names.FINALIZER]}}, strategic=True)
             await cluster.delete(live)
         # Once the controller has seen the deletion, it replaces no pod that leaves.
-        live = await run.wait_on(live, lambda now: obj.is_deleting(now) and obj.is_observed(now))
+        live = await run.wait_on(live, lambda now: obj.is_deleting(now) and replica_sets.has_own_status(now))
         await handover.release(run, recorded, live, labels)
         # Until its cache has all of those writes, the next ReplicaSet would find too few pods and create more.
         live = await run.wait_on(live, lambda now: not obj.dig(now, "status", "replicas"))
