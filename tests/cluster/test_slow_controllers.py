@@ -5,8 +5,8 @@ from threading import Event
 
 import pytest
 
-from harness import guards
-from harness.manifests import NEW, OLD, deployment, plan_for, service, stateful_set
+from harness import guards, storage
+from harness.manifests import NEW, OLD, claim_template, deployment, plan_for, service, stateful_set
 from harness.waiting import eventually
 from kubemolt.api import names
 from kubemolt.api import objects as obj
@@ -82,5 +82,32 @@ def test_the_late_status_of_a_deleted_replica_set_does_not_end_the_handover_to_i
         for each in trace.every("ReplicaSet")
     )
     ns.rolled_out()
+    trace.assert_pods_kept()
+    ns.assert_tidy()
+
+
+def test_a_pass_from_before_the_swap_gives_no_claim_to_the_deleted_stateful_set(ns):
+    database = stateful_set(OLD, replicas=1, volumeClaimTemplates=[claim_template(storage.provide(ns, 1))])
+    trace = ns.deploy(database)
+    before, old, is_claiming = storage.claims(ns), obj.uid(ns.get("StatefulSet")), Event()
+
+    def is_released():
+        is_replaced = {obj.uid(each) for each in ns.find("StatefulSet")} - {old}
+        return is_replaced and names.RESERVED not in obj.labels(ns.find(storage.CLAIM)[0])
+
+    def wait(request):
+        if is_by("statefulset", request) and not is_claiming.is_set():
+            is_claiming.set()
+            with suppress(AssertionError):
+                eventually(is_released, 4)
+
+    guards.delay(ns, wait, "persistentvolumeclaims")
+    ns.patch("statefulset", "web", {"spec": storage.DELETE_CLAIMS})
+    assert is_claiming.wait(PATIENCE)
+    ns.apply(plan_for(database, selector={"matchLabels": NEW}, approved=True))
+    ns.finished()
+    eventually(lambda: storage.claims(ns) != before or obj.owners(ns.find(storage.CLAIM)[0]))
+    assert storage.claims(ns) == before
+    storage.are_owned_by(ns, ns.get("StatefulSet"))
     trace.assert_pods_kept()
     ns.assert_tidy()

@@ -20,6 +20,7 @@ from kubemolt.planning.readoption import Readoption, as_recorded, is_decoy, rese
 
 # A generated name keeps at least this much of its prefix.
 _NAME_KEPT = 50
+STALL_SECONDS = 20
 _UNRESERVED = {names.RESERVED: None}
 
 
@@ -58,11 +59,31 @@ async def _doomed_claims(cluster: Cluster, workload: Json) -> list[Json]:
     return [each for each in claims if each in its or obj.uid(workload) in (owner["uid"] for owner in obj.owners(each))]
 
 
-async def _release_claims(run: Run) -> None:
+async def _release(cluster: Cluster, claims: list[Json]) -> None:
     async def release(claim: Json) -> None:
-        await disclaim(run.cluster, await run.cluster.patch(claim, {"metadata": {"labels": _UNRESERVED}}), [])
+        await disclaim(cluster, await cluster.patch(claim, {"metadata": {"labels": _UNRESERVED}}), [])
 
-    await together(map(release, await reserved(run.cluster, CLAIMS, run.snapshot.target)))
+    await together(map(release, claims))
+
+
+async def _wake(run: Run, live: Json) -> Json:
+    """Returns once its controller has seen it as it is, and will pass over it again, however far it had backed off."""
+    return await disclaim(run.cluster, await evidence.until_seen(run, live), [])
+
+
+async def _outlast_old_passes(run: Run, live: Json) -> None:
+    """A pass over the deleted workload would make that a claim's owner, and so have the claim deleted.
+
+    Passes under one name never overlap, so none is left once the controller has reported on the replacement.
+    """
+    woken = await _wake(run, live)
+    await run.patiently(
+        lambda: run.wait_on(woken, obj.is_observed),
+        STALL_SECONDS,
+        "AwaitingControllers",
+        f"The controller manager has not reported on the new {obj.title(live)}, whose pods keep running. "
+        "Its claims stay reserved until then: see the controller manager's log",
+    )
 
 
 class Direct(Custody):
@@ -117,25 +138,29 @@ class Direct(Custody):
         return {"history": list(history.values()), "pods": list(map(obj.uid, own)) if is_first else run.snapshot.pods}
 
     async def unreserve(self, run: Run) -> None:
+        await _release(run.cluster, await reserved(run.cluster, CLAIMS, run.snapshot.target))
         await together(map(run.cluster.delete, await self._give(run, None)))
 
     async def attach(self, run: Run, live: Json) -> None:
         cluster = run.cluster
         if isinstance(run.migration, Readoption):
             # Its controller must not wake up to an older count or status than the one that was restored.
-            live = await disclaim(cluster, await evidence.until_seen(run, live), [])
+            live = await _wake(run, live)
         if decoys := await self._give(run, live):
             unlabelled = await together(_unlabel(cluster, decoy) for decoy in decoys)
             await evidence.until_seen(run, unlabelled[0])
             # It has been backing off, and watches no revision. The end of the swap wakes it, unless a deployer made it.
             if names.SWAPPING not in obj.labels(live):
-                await disclaim(cluster, await evidence.until_seen(run, live), [])
+                await _wake(run, live)
             await together(map(cluster.delete, decoys))
+        if claims := await reserved(cluster, CLAIMS, run.snapshot.target):
+            await _outlast_old_passes(run, live)
+            await _release(cluster, claims)
+            await _wake(run, live)
 
     async def _give(self, run: Run, owner: Json | None) -> list[Json]:
         """Returns the decoys."""
         cluster, target = run.cluster, run.snapshot.target
-        await _release_claims(run)
 
         async def give(child: Json) -> None:
             references = [*evidence.without_probes(child), *([obj.controller_reference(owner)] if owner else [])]
