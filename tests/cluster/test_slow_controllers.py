@@ -6,7 +6,7 @@ from threading import Event
 import pytest
 
 from harness import guards, storage
-from harness.manifests import NEW, OLD, claim_template, deployment, plan_for, service, stateful_set
+from harness.manifests import NEW, OLD, claim_template, daemon_set, deployment, plan_for, service, stateful_set
 from harness.waiting import eventually
 from kubemolt.api import names
 from kubemolt.api import objects as obj
@@ -16,6 +16,20 @@ PATIENCE = 8
 
 def is_by(controller, request):
     return request["userInfo"]["username"] == f"system:serviceaccount:kube-system:{controller}-controller"
+
+
+def hold_first_write(ns, controller, resource, operation, *, until):
+    """Until the worst moment. Where kubemolt waits for the write, that never comes, and it goes on after a while."""
+    is_held = Event()
+
+    def wait(request):
+        if is_by(controller, request) and not is_held.is_set():
+            is_held.set()
+            with suppress(AssertionError):
+                eventually(until, 3)
+
+    guards.delay(ns, wait, resource, operation=operation)
+    return is_held
 
 
 @pytest.mark.parametrize("labels", [NEW, {"app": "other"}], ids=["renamed", "revalued"])
@@ -89,19 +103,13 @@ def test_the_late_status_of_a_deleted_replica_set_does_not_end_the_handover_to_i
 def test_a_pass_from_before_the_swap_gives_no_claim_to_the_deleted_stateful_set(ns):
     database = stateful_set(OLD, replicas=1, volumeClaimTemplates=[claim_template(storage.provide(ns, 1))])
     trace = ns.deploy(database)
-    before, old, is_claiming = storage.claims(ns), obj.uid(ns.get("StatefulSet")), Event()
+    before, old = storage.claims(ns), obj.uid(ns.get("StatefulSet"))
 
     def is_released():
         is_replaced = {obj.uid(each) for each in ns.find("StatefulSet")} - {old}
         return is_replaced and names.RESERVED not in obj.labels(ns.find(storage.CLAIM)[0])
 
-    def wait(request):
-        if is_by("statefulset", request) and not is_claiming.is_set():
-            is_claiming.set()
-            with suppress(AssertionError):
-                eventually(is_released, 4)
-
-    guards.delay(ns, wait, "persistentvolumeclaims")
+    is_claiming = hold_first_write(ns, "statefulset", "persistentvolumeclaims", "UPDATE", until=is_released)
     ns.patch("statefulset", "web", {"spec": storage.DELETE_CLAIMS})
     assert is_claiming.wait(PATIENCE)
     ns.apply(plan_for(database, selector={"matchLabels": NEW}, approved=True))
@@ -109,5 +117,22 @@ def test_a_pass_from_before_the_swap_gives_no_claim_to_the_deleted_stateful_set(
     eventually(lambda: storage.claims(ns) != before or obj.owners(ns.find(storage.CLAIM)[0]))
     assert storage.claims(ns) == before
     storage.are_owned_by(ns, ns.get("StatefulSet"))
+    trace.assert_pods_kept()
+    ns.assert_tidy()
+
+
+def test_a_pass_from_before_the_swap_starts_no_second_pod_on_a_node(ns):
+    trace = ns.deploy(daemon_set(OLD))
+    staged = daemon_set(OLD, image="web:2", updateStrategy={"type": "OnDelete"})
+
+    def are_relabelled():
+        return all("app" not in obj.labels(pod) for pod in ns.pods())
+
+    is_recording = hold_first_write(ns, "daemon-set", "controllerrevisions", "CREATE", until=are_relabelled)
+    ns.apply(staged)
+    assert is_recording.wait(PATIENCE)
+    ns.apply(plan_for(staged, selector={"matchLabels": NEW}, approved=True))
+    ns.finished()
+    eventually(lambda: obj.is_observed(ns.get("DaemonSet")))
     trace.assert_pods_kept()
     ns.assert_tidy()

@@ -47,9 +47,9 @@ def webhook(namespace, allows, *, resource="deployments", operations=("UPDATE",)
     _register(namespace, "ValidatingWebhookConfiguration", allows, [resource], operations)
 
 
-def delay(namespace, wait, *resources):
-    """An update stays in flight, ahead of every policy, until `wait` returns. It is given the admission request."""
-    _register(namespace, "MutatingWebhookConfiguration", lambda request: wait(request) or True, resources, ["UPDATE"])
+def delay(namespace, wait, *resources, operation="UPDATE"):
+    """A write stays in flight, ahead of every policy, until `wait` returns. It is given the admission request."""
+    _register(namespace, "MutatingWebhookConfiguration", lambda request: wait(request) or True, resources, [operation])
 
 
 def _register(namespace, kind, allows, resources, operations):

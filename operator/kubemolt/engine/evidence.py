@@ -1,4 +1,4 @@
-"""Learns that the controller manager has seen a write, where no status says so.
+"""Learns that the controller manager has seen a write, also where no status says so.
 
 Its controllers share one cache for each kind, which takes events in order. The garbage collector reads the same
 cache, and removes a reference to an owner that does not exist. The object is given its Namespace as an owner in the
@@ -6,6 +6,7 @@ same write, since the collector would delete an object that had no other.
 """
 
 import uuid
+from collections.abc import Callable
 
 from kubemolt.api import names
 from kubemolt.api import objects as obj
@@ -15,6 +16,7 @@ from kubemolt.cluster.client import Cluster
 from kubemolt.cluster.errors import ApiError
 from kubemolt.engine.run import Changed, Run
 
+STALL_SECONDS = 20
 _PROBE = f"{names.NAME}-probe"
 
 
@@ -49,3 +51,13 @@ async def until_seen(run: Run, written: Json) -> Json:
         except ApiError as error:
             if not error.is_conflict:
                 raise
+
+
+async def await_controller(run: Run, live: Json, has_reported: Callable[[Json], bool]) -> None:
+    await run.patiently(
+        lambda: run.wait_on(live, has_reported),
+        STALL_SECONDS,
+        "AwaitingControllers",
+        f"The controller manager has not reported on {obj.title(live)}, whose pods keep running. "
+        "It may be down, or failing on this workload: see its log",
+    )

@@ -27,6 +27,10 @@ class DaemonSet(Kind):
         is_updated = count(workload, "updatedNumberScheduled") >= self.size(workload)
         return obj.is_observed(workload) and (is_updated or not self.replaces(workload, {}))
 
+    def may_be_frozen(self, workload: Json) -> bool:
+        """A pass records a new template before it lists the pods, and would replace all that left in between."""
+        return obj.is_observed(workload) or not count(workload, "observedGeneration")
+
     def revision_labels(self, workload: Json, history: list[Json], pod: Json) -> dict[str, str | None]:
         """An equal generation makes a pod current whatever its hash, and the replacement's may be equal by chance."""
         generation, newest = obj.labels(pod).get(_POD_GENERATION), max(history, key=lambda r: r["revision"], default={})

@@ -105,6 +105,10 @@ class Kind(ABC):
         """Whether its controller has said all that it will about this generation."""
         return obj.is_observed(workload) or obj.is_deleting(workload)
 
+    def may_be_frozen(self, workload: Json) -> bool:
+        """Whether a pass of its controller that is under way can do no harm once the pods have other labels."""
+        return True
+
     def memory(self, workload: Json) -> Json:
         """The status for its replacement."""
         return {}

@@ -20,7 +20,6 @@ from kubemolt.planning.readoption import Readoption, as_recorded, is_decoy, rese
 
 # A generated name keeps at least this much of its prefix.
 _NAME_KEPT = 50
-STALL_SECONDS = 20
 _UNRESERVED = {names.RESERVED: None}
 
 
@@ -69,21 +68,6 @@ async def _release(cluster: Cluster, claims: list[Json]) -> None:
 async def _wake(run: Run, live: Json) -> Json:
     """Returns once its controller has seen it as it is, and will pass over it again, however far it had backed off."""
     return await disclaim(run.cluster, await evidence.until_seen(run, live), [])
-
-
-async def _outlast_old_passes(run: Run, live: Json) -> None:
-    """A pass over the deleted workload would make that a claim's owner, and so have the claim deleted.
-
-    Passes under one name never overlap, so none is left once the controller has reported on the replacement.
-    """
-    woken = await _wake(run, live)
-    await run.patiently(
-        lambda: run.wait_on(woken, obj.is_observed),
-        STALL_SECONDS,
-        "AwaitingControllers",
-        f"The controller manager has not reported on the new {obj.title(live)}, whose pods keep running. "
-        "Its claims stay reserved until then: see the controller manager's log",
-    )
 
 
 class Direct(Custody):
@@ -154,7 +138,9 @@ class Direct(Custody):
                 await _wake(run, live)
             await together(map(cluster.delete, decoys))
         if claims := await reserved(cluster, CLAIMS, run.snapshot.target):
-            await _outlast_old_passes(run, live)
+            # A slow pass over the deleted workload would make that a claim's owner, and so have the claim deleted.
+            # Passes under one name never overlap, so none is left once the replacement has been reported on.
+            await evidence.await_controller(run, await _wake(run, live), obj.is_observed)
             await _release(cluster, claims)
             await _wake(run, live)
 

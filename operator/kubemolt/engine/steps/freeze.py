@@ -11,11 +11,11 @@ from kubemolt.api.plan import StepName
 from kubemolt.detect.templates import has_template, unbridged_template
 from kubemolt.engine import custody, pausing, steering, survey
 from kubemolt.engine.disclaim import disclaim
-from kubemolt.engine.run import Run, Undo
+from kubemolt.engine.evidence import STALL_SECONDS, await_controller
+from kubemolt.engine.run import Changed, Run, Undo
 from kubemolt.planning import ownership, pauses
 from kubemolt.planning.migration import as_declared
 
-STALL_SECONDS = 20
 # Undoing leaves these out if the workload was never deleted.
 SWAP = (
     *(StepName.BRIDGE_SERVICES, StepName.MOVE_PODS, StepName.RELABEL_PODS, StepName.REMOVE_PODS),
@@ -48,6 +48,9 @@ async def _freeze(run: Run) -> None:
             return
         if not undoing and not has_template(live, unbridged_template(run.snapshot.target)):
             raise Undo(f"the pod template of {obj.title(live)} changed before the plan began")
+        if not run.migration.kind.may_be_frozen(live):
+            await await_controller(run, live, run.migration.kind.may_be_frozen)
+            raise Changed(f"the controller of {obj.title(live)} has caught up")
         live = await _begin_deletion(run, live)
     if run.migration.kind.steers_services:
         # Its controller cleans up when it loses sight of the workload, and now still finds it under its name.
