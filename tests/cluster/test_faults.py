@@ -37,7 +37,8 @@ from kubemolt.api import objects as obj
 from kubemolt.api import plan, resources
 from kubemolt.cluster.client import MERGE, path_of
 from kubemolt.cluster.errors import ApiError
-from kubemolt.engine.context import SEARCHES_AT_ONCE
+from kubemolt.cluster.transport import REQUEST_SECONDS
+from kubemolt.engine.background import SEARCHES_AT_ONCE
 
 EXHAUSTIVE = os.environ.get("KUBEMOLT_FAULTS") == "all"
 # The sample leaves out those that differ little from another.
@@ -110,10 +111,7 @@ def inject(rig, argo, new_namespace, names, record_property):
         return traps
 
     def run_all(cases, trial):
-        # A kill's trap hangs its write until the whole batch is killed, and a search keeps its turn while it writes.
-        hangs_a_search = any(name == "stuck-release" and fault == KILL for name, _, fault in cases)
-        size = SEARCHES_AT_ONCE if hangs_a_search else BATCH
-        return [trap for batch in batched(cases, size, strict=False) for trap in run_batch(batch, trial)]
+        return [trap for batch in batched(cases, BATCH, strict=False) for trap in run_batch(batch, trial)]
 
     def finishes(name, ns, trace, _):
         rig.send(ns, SCENARIOS[name])
@@ -209,14 +207,17 @@ def test_a_race(inject):
     inject(list(RACES), trial, stride=3)
 
 
-def test_namespaces_that_wait_for_their_bindings_hold_up_no_other(ns, new_namespace, rig):
+@pytest.mark.parametrize("hanging", ["rolebindings", "migrationplans"])
+def test_namespaces_whose_writes_hang_hold_up_no_other(ns, new_namespace, rig, hanging):
     scenario = SCENARIOS["stuck-release"]
     trace, waiting = scenario.prepare(ns), [new_namespace(mode=None) for _ in range(SEARCHES_AT_ONCE + 1)]
     ns.cleanup.callback(rig.restart)
-    rig.proxy.traps = {each.name: Trap(lambda _, path, __: path.endswith("/rolebindings"), KILL) for each in waiting}
+    rig.proxy.traps = {each.name: Trap(lambda _, path, __: path.endswith(hanging), KILL) for each in waiting}
     for each in waiting:
+        each.apply(deployment(OLD, replicas=0))
+        each.patch("deployment", "web", {"spec": {"template": {"spec": {"nodeSelector": {"disk": "ssd"}}}}})
         each.opt_in()
-        eventually(rig.proxy.traps[each.name].sprung.is_set)
+    eventually(lambda: all(trap.sprung.is_set() for trap in rig.proxy.traps.values()), REQUEST_SECONDS - 5)
     scenario.check(ns, trace)
 
 

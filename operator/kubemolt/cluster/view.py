@@ -13,8 +13,7 @@ from kubemolt.cluster.errors import ApiError
 
 RELIST_SECONDS = 0.5
 
-Turn = AbstractAsyncContextManager[object]
-_AT_ONCE = nullcontext()
+type Turn = Callable[[], AbstractAsyncContextManager[object]]
 
 
 def _key(item: Json) -> str:
@@ -82,7 +81,7 @@ class View:
         while True:
             try:
                 if not self._version:
-                    async with turn:
+                    async with turn():
                         await self.read()
                     changed.set()
                 scope = (self._resource, self._namespace, self._version, *self._selectors)
@@ -107,10 +106,10 @@ class View:
 
 @asynccontextmanager
 async def following(
-    *views: View, changed: asyncio.Event | None = None, turn: Turn = _AT_ONCE
+    *views: View, changed: asyncio.Event | None = None, turn: Turn = nullcontext
 ) -> AsyncIterator[asyncio.Event]:
     """Keep the views current. The event is set on every change. Each listing waits for its `turn`."""
-    async with turn:
+    async with turn():
         await asyncio.gather(*(view.read() for view in views))
     changed = changed or asyncio.Event()
     tasks = [asyncio.create_task(view._follow(changed, turn)) for view in views]

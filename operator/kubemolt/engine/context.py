@@ -13,13 +13,13 @@ from kubemolt.api.objects import Json
 from kubemolt.api.resources import NAMESPACES
 from kubemolt.cluster.client import Cluster
 from kubemolt.detect.holds import Timer
+from kubemolt.engine.background import Background
 from kubemolt.engine.grants import Grants
 from kubemolt.engine.inventories import Inventories
 from kubemolt.engine.leadership import Leadership
 from kubemolt.engine.releases import Releases
 from kubemolt.engine.visits import Visits
 
-SEARCHES_AT_ONCE = 2
 GRANTING_TURN_SECONDS = 0.1
 
 
@@ -73,23 +73,16 @@ class Context:
         self.visits = Visits()
         self.moving_services: Counter[tuple[str, str]] = Counter()
         """By namespace and name, those whose hold a step is writing at this moment."""
-        self.searching = asyncio.Semaphore(SEARCHES_AT_ONCE)
-        """Held for background reading, so that admission is not kept waiting by a hundred namespaces at once."""
+        self.background = Background()
         self.inventories = Inventories(cluster)
         self.releases = Releases(cluster)
         self.grants = Grants(cluster, settings.home)
         self.leadership = Leadership(cluster, settings.home, settings.identity)
 
     async def await_rights(self, namespace: str) -> None:
-        """In turn with other background work. A binding that is refused, or slow, gives the turn up and waits on."""
-        async with self.searching:
-            granting = asyncio.create_task(self.grants.ensure(namespace))
-            try:
-                await asyncio.wait([granting], timeout=GRANTING_TURN_SECONDS)
-            except asyncio.CancelledError:
-                granting.cancel()
-                raise
-        await granting
+        """Its turn is short, since a binding that is refused is tried again for seconds."""
+        async with self.background.turn(GRANTING_TURN_SECONDS):
+            await self.grants.ensure(namespace)
 
     async def mode_of(self, namespace: str) -> str | None:
         """How far plans may act there."""

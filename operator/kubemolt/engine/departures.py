@@ -81,7 +81,7 @@ class Departures:
 
     async def _depart(self, namespace: str) -> None:
         grants = self._context.grants
-        async with self._context.searching:
+        async with self._context.background.turn():
             binding, live = await together([grants.read(namespace), self._cluster.get(NAMESPACES, "", namespace)])
         if binding and obj.is_deleting(binding):
             plans = View(self._cluster, PLANS, namespace)
@@ -92,5 +92,5 @@ class Departures:
             await grants.revoke(binding)
         await self._context.await_rights(namespace)
         if obj.mode(live) and not obj.is_deleting(live or {}):
-            async with self._context.searching:
+            async with self._context.background.turn():
                 await self._supervisor.take_up(namespace)

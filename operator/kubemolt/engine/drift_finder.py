@@ -77,11 +77,11 @@ class DriftSearch(Search):
         # A plan has to stand before a held Service's timer ends, and keeps it from ending.
         settle = min(SETTLE_SECONDS, self._context.settings.service_hold.total_seconds() / 8)
         try:
-            async with following(*views, changed=self._news, turn=self._context.searching):
+            async with following(*views, changed=self._news, turn=self._context.background.turn):
                 while True:
                     seen, self._is_asked = [view.items for view in views], False
                     await asyncio.sleep(settle)
-                    async with self._context.searching:
+                    async with self._context.background.turn():
                         started = time.monotonic()
                         if (mode := await mode_of(cluster, namespace)) is None:
                             return

@@ -48,7 +48,7 @@ class OrphanSearch(Search):
     async def _until_opted_out(self) -> None:
         view = View(self._cluster, REPLICA_SETS, self._namespace, outline=_outline)
         removals, may_have_loose_pods, pause = 0, False, REST_SECONDS
-        async with following(view, changed=self._news, turn=self._context.searching):
+        async with following(view, changed=self._news, turn=self._context.background.turn):
             while True:
                 self._news.clear()
                 started, self._waits = time.monotonic(), []
@@ -68,7 +68,7 @@ class OrphanSearch(Search):
                     pause = REST_SECONDS
 
     async def _has_loose_pods(self) -> bool:
-        async with self._context.searching:
+        async with self._context.background.turn():
             return any(map(lineage.of_loose_pod, await self._cluster.find(PODS, self._namespace, metadata_only=True)))
 
     async def _look(self, mode: str) -> None:
