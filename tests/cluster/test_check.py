@@ -6,6 +6,7 @@ import json
 import pytest
 
 from harness.manifests import NEW, OLD, V1, claim_template, definition, deployment, headless, job, service, stateful_set
+from harness.namespace import as_documents
 from harness.releases import PASSWORD
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
@@ -122,6 +123,48 @@ def test_it_warns_of_version_labels_pruning_and_fields_that_stay(plain):
     assert (
         'nodeSelector.disk ("ssd") is not in the manifest and would stay, since field manager kubectl-patch' in output
     )
+
+
+FLUX = "kustomize.toolkit.fluxcd.io"
+
+
+def tracked_by(pruner, manifest):
+    tracking = f"shop:/{manifest['kind']}:shop/{obj.name(manifest)}"
+    marks = {
+        "Flux Kustomization flux-system/shop": {"labels": {f"{FLUX}/name": "shop", f"{FLUX}/namespace": "flux-system"}},
+        "Argo CD application shop": {"annotations": {"argocd.argoproj.io/tracking-id": tracking}},
+    }
+    return obj.patched(manifest, {"metadata": marks[pruner]})
+
+
+@pytest.mark.parametrize(
+    ("pruner", "keeping"),
+    [
+        ("Flux Kustomization flux-system/shop", {f"{FLUX}/prune": "disabled"}),
+        ("Argo CD application shop", {"argocd.argoproj.io/sync-options": "Prune=false"}),
+    ],
+    ids=["Flux", "Argo CD"],
+)
+def test_it_warns_of_a_claim_that_gitops_would_prune(plain, pruner, keeping):
+    claim = resources.CLAIMS.type_meta | claim_template("fast")
+    kept, other = obj.with_metadata(claim, name="kept", annotations=keeping), obj.with_metadata(claim, name="other")
+    web, *claims = (tracked_by(pruner, each) for each in (deployment(OLD, replicas=0), claim, kept))
+    plain.apply(web, *claims, other)
+    [(name, found)] = checked(plain, web, code=0).items()
+    assert name == "PersistentVolumeClaim/data" and f"an upgrade of {pruner} deletes it" in found["warnings"][0]
+
+
+def test_it_warns_of_the_claim_that_an_apply_set_prunes(plain):
+    web, claim = deployment(OLD, replicas=0), resources.CLAIMS.type_meta | claim_template("fast")
+
+    def apply(*objects):
+        command = (plain.sandbox.binaries.kubectl, "-n", plain.name, "apply", "--prune", "--applyset=shop", "-f", "-")
+        return plain.run("env", "KUBECTL_APPLYSET=true", *command, stdin=as_documents(objects)).stdout
+
+    apply(web, claim)
+    assert checked(plain, web, claim, code=0) == {}
+    assert "ApplySet" in checked(plain, web, code=0)["PersistentVolumeClaim/data"]["warnings"][0]
+    assert "persistentvolumeclaim/data pruned" in apply(web)
 
 
 def test_a_missing_right_is_an_error_and_not_a_refusal(plain):

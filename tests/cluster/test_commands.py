@@ -2,12 +2,16 @@
 
 import json
 import os
+import signal
 
+import pytest
 import yaml
 
-from harness.manifests import NEW, OLD, V1, V2, deployment, service
+from harness.manifests import NEW, OLD, V1, V2, deployment, migration_plan, service
 from harness.namespace import KUBEMOLT
-from kubemolt.api import names
+from harness.proxy import KILL, Trap, proxying
+from harness.waiting import eventually
+from kubemolt.api import names, resources
 from kubemolt.api import objects as obj
 
 
@@ -44,6 +48,88 @@ def test_a_refused_update_is_listed_approved_and_watched(new_namespace):
     [listed] = yaml.safe_load(ns.molt("status", "-o", "yaml"))["items"]
     assert listed["status"]["phase"] == "Succeeded" and "snapshot" not in listed["status"]
     assert ns.images() == ["web:2"] * 3
+
+
+def test_a_watched_list_gets_a_row_for_each_turn_of_a_plan(ns):
+    ns.deploy(deployment(OLD))
+    ns.apply(migration_plan(NEW))
+    ns.reaches("AwaitingApproval")
+    with ns.molting("status", "--watch") as process:
+        rows = (line.split() for line in process.stdout)
+        assert [next(rows)[2] for _ in range(2)] == ["PHASE", "AwaitingApproval"]
+        ns.approve()
+        last = next(row for row in rows if row[2] != "Running")
+    steps = len(ns.plans()[0]["status"]["steps"])
+    assert last[:4] == ["web-labels", "Deployment/web", "Succeeded", f"{steps}/{steps}"]
+
+
+def test_migrate_moves_a_workload_to_a_new_name(plain):
+    trace = plain.deploy(service(OLD), deployment(OLD))
+    output = plain.molt("migrate", "deploy/web", "-l", "app=shop", "--new-name=shop", "--yes")
+    assert "Deployment web is now Deployment shop" in output
+    assert list(map(obj.name, plain.workloads())) == ["shop"] and trace.fewest_endpoints() == 3
+    plain.assert_tidy()
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_at_the_question_leaves_no_plan_behind(ns, sent):
+    ns.deploy(deployment(OLD))
+    before = ns.versions()
+    with ns.molting("migrate", "deploy/web", "-l", "app=shop") as process:
+        output = ""
+        while not output.endswith("[y/N]"):
+            output += process.stdout.read(1) or pytest.fail(output)
+        assert ns.phases() == ["AwaitingApproval"]
+        process.send_signal(sent)
+        assert process.wait() == 130
+    assert not ns.plans() and ns.versions() == before
+
+
+def test_the_operator_finishes_the_plan_of_a_killed_command_once_it_is_let_in(plain):
+    trace, proxy = plain.deploy(service(OLD), deployment(OLD)), plain.cleanup.enter_context(proxying(plain))
+    through = f"--kubeconfig={plain.sandbox.write_kubeconfig('attended', plain.sandbox.token, proxy.url)}"
+    proxy.traps[plain.name] = Trap(lambda _, path, body: "deployments" in path and b'"finalizers": null' in body, KILL)
+    with plain.molting("migrate", "--yes", through, objects=[deployment(NEW)]):
+        eventually(lambda: proxy.traps[plain.name].sprung.is_set() and plain.get("Deployment") is None)
+    # Or the operator would first wait until it has expired.
+    plain.kubectl("delete", "leases", "--all", "--wait=false")
+    plain.molt("enable")
+    plain.finished()
+    assert obj.selector(plain.get("Service")) == NEW and trace.fewest_endpoints() == 3
+    trace.assert_pods_kept()
+    plain.assert_tidy()
+
+
+def verdicts(ns, code):
+    return {
+        each["check"]: (each["state"], each["message"])
+        for each in json.loads(ns.molt("doctor", "-ojson", code=code))["items"]
+    }
+
+
+def test_doctor_names_a_wrong_mode_and_a_plan_that_waits(plain):
+    plain.opt_in("automatic")
+    plain.apply(migration_plan(NEW))
+    plain.reaches("Blocked")
+    found = verdicts(plain, 1)
+    assert found["Namespaces"][0] == "failed" and "neither auto nor plan" in found["Namespaces"][1]
+    assert found["Plans"] == ("warning", f"1 of 1 wait for somebody. See: kubemolt status -n {plain.name}")
+    plain.run_suggested(found["Namespaces"][1])
+    assert verdicts(plain, 0)["Namespaces"][0] == "ok"
+
+
+def test_doctor_names_an_operator_that_is_down_and_a_policy_that_is_gone(ns, operator):
+    binding = ns.call("get", resources.POLICY_BINDINGS, "", "kubemolt-custody")
+    with operator.down():
+        ns.call("delete", binding)
+        try:
+            found = verdicts(ns, 1)
+        finally:
+            ns.call("create", obj.as_manifest(binding))
+    failed = {check: message for check, (state, message) in found.items() if state == "failed"}
+    assert "kubemolt-custody is missing" in failed["Policies"]
+    assert "has stopped renewing its Lease" in failed["Operator"]
+    assert "cannot reach the operator" in failed["Admission"]
 
 
 def test_enable_doctor_and_disable(plain):

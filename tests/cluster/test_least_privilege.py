@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.manifests import NEW, OLD, V1, V2, deployment, service
+from harness import storage
+from harness.manifests import NEW, OLD, V1, V2, claim_template, deployment, service
 from harness.waiting import eventually
-from kubemolt.api import names, resources
+from kubemolt.api import crd, names, resources
 from kubemolt.api import objects as obj
 
 
@@ -59,6 +60,16 @@ def test_it_cannot_give_itself_more(plain, ns, itself):
     ):
         patching = ("patch", f"{kind}webhookconfiguration", names.NAME, "--type=json", "-p", json.dumps([change]))
         assert "kubemolt-webhooks" in ns.kubectl(itself, *patching, "--dry-run=server", ok=False).stderr
+
+
+def test_it_cannot_delete_a_claim_a_volume_a_crd_or_a_namespace(ns, itself):
+    ns.apply(deployment(OLD, replicas=0), resources.CLAIMS.type_meta | claim_template(storage.provide(ns, 1)))
+    eventually(lambda: may_act(ns, itself))
+    for plural, name in (("pvc", "data"), ("pv", f"{ns.name}-0"), ("crd", crd.NAME), ("namespace", ns.name)):
+        deleting = ("delete", plural, name, "--dry-run=server")
+        ns.kubectl(*deleting)
+        assert "cannot delete resource" in ns.kubectl(itself, *deleting, ok=False).stderr
+        assert ns.kubectl(itself, "auth", "can-i", "deletecollection", plural, ok=False).stdout.startswith("no")
 
 
 def test_somebody_elses_binding_of_its_name_is_left_alone_and_blocks_no_update(plain):

@@ -1,5 +1,7 @@
 """A ClusterServiceVersion that changes a Deployment's selector."""
 
+import json
+
 import pytest
 
 from harness import olm
@@ -81,3 +83,12 @@ def test_the_record_alone_makes_a_plan_that_waits_and_olms_own_update_takes_over
     with olm.running(plain):
         assert_replaced(plain, trace)
     eventually(lambda: sorted(plain.phases()) == ["Succeeded", "Superseded"])
+
+
+def test_scan_finds_it_where_the_operator_is_not_let_in_and_its_command_mends_it(plain):
+    with olm.running(plain):
+        trace = begin_replacing(plain, is_stuck=True)
+        [found] = json.loads(plain.molt("scan", "-ojson", code=1))["items"]
+        assert found["problem"] == "StuckUpgrade" and "shop.v2" in str(found)
+        plain.run_suggested(found["command"], options="--yes")
+        assert_replaced(plain, trace)

@@ -122,3 +122,11 @@ def test_what_would_strand_it_is_refused(ns):
     ns.apply(rollout(OLD))
     ns.rolled_out()
     assert ns.plans() == []
+
+
+def test_the_command_alone_sees_the_rollouts_plan_through_too(plain):
+    trace = rollouts.deploy(plain, service(OLD), lender(OLD), borrowing_rollout())
+    plain.molt("migrate", "--yes", objects=[service(NEW), lender(NEW), borrowing_rollout()])
+    assert plain.phases() == ["Succeeded", "Succeeded"]
+    assert_followed(plain, trace, NEW)
+    trace.assert_pods_kept()

@@ -74,7 +74,8 @@ class Namespace:
         file.write_text(as_documents(objects))
         # A shell starts a background job with Ctrl-C ignored, and children inherit that.
         command = ["env", "--default-signal=INT", KUBEMOLT, *arguments, "-n", self.name, *("-f", file) * bool(objects)]
-        with subprocess.Popen(command, env=self.sandbox.environment, stdout=subprocess.PIPE, text=True) as process:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(command, env=self.sandbox.environment, text=True, **pipes) as process:
             try:
                 yield process
             finally:

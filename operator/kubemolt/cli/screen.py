@@ -99,6 +99,8 @@ class Screen:
             return True
         # asyncio's own handlers would leave the question waiting.
         handlers = {each: signal.signal(each, _cancel) for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+        # If the loop heard of the signal too, it would cancel the clearing up that follows.
+        wakeup = signal.set_wakeup_fd(-1)
         try:
             with Path("/dev/tty").open() if self.has_read_stdin else nullcontext(sys.stdin) as answers:
                 print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
@@ -106,6 +108,7 @@ class Screen:
         except OSError:
             answer = ""
         finally:
+            signal.set_wakeup_fd(wakeup)
             for each, handler in handlers.items():
                 signal.signal(each, handler)
         if not answer:
