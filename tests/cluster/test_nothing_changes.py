@@ -204,6 +204,8 @@ def test_ordinary_updates_never_reach_the_webhook(ns):
     selector = {"matchLabels": OLD, "matchExpressions": [{"key": "gone", "operator": "NotIn", "values": ["x"]}]}
     ns.deploy(deployment(OLD, selector=selector), service(OLD))
     ns.apply(deployment(V1, selector=selector, image="web:2"), service(OLD, meta={"labels": V1}))
+    # kubectl puts the version that it has just read, which a status in between would make stale.
+    ns.rolled_out()
     ns.kubectl("replace", objects=[deployment(OLD, selector=selector, replicas=1)])
     ns.kubectl("scale", "deployment/web", "--replicas=2")
     ns.kubectl("rollout", "restart", "deployment/web")

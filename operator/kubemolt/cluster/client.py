@@ -62,7 +62,7 @@ class Cluster(Transport):
         while True:
             page = await self.request("GET", resource.path(namespace), query, headers=headers)
             type_meta, query["continue"] = resource.type_meta, page["metadata"].get("continue")
-            yield Listing([item | type_meta for item in page["items"] or []], page["metadata"]["resourceVersion"])
+            yield Listing([item | type_meta for item in page.get("items") or []], page["metadata"]["resourceVersion"])
             if not query["continue"]:
                 return
 

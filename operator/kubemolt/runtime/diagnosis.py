@@ -84,7 +84,10 @@ class Diagnosis:
     async def _definition(self) -> str:
         if not await self._cluster.serves(PLANS):
             raise _Found(f"{crd.NAME} is missing. {_INSTALL}")
-        if not contains(obj.dig(await self._cluster.get(CRDS, "", crd.NAME), "spec"), crd.definition()["spec"]):
+        wanted = crd.definition()["spec"]
+        # Kubernetes 1.30 drops these.
+        wanted = wanted | {"versions": [obj.without(each, "selectableFields") for each in wanted["versions"]]}
+        if not contains(obj.dig(await self._cluster.get(CRDS, "", crd.NAME), "spec"), wanted):
             raise _Found(f"{crd.NAME} is not that of this command's version", "warning")
         return f"{crd.NAME} is served"
 

@@ -41,7 +41,7 @@ async def session(
         ):
             page = await response.json()
             earlier = pages.pop(resource, set()) if "continue" in request.url.query else set()
-            pages[resource] = earlier | set(map(obj.uid, page["items"] or []))
+            pages[resource] = earlier | set(map(obj.uid, page.get("items") or []))
             if not page["metadata"].get("continue"):
                 listed(resource, pages.pop(resource))
         return response
