@@ -9,7 +9,7 @@ import yaml
 
 from harness.manifests import NEW, OLD, V1, V2, deployment, migration_plan, service
 from harness.namespace import KUBEMOLT
-from harness.proxy import KILL, Trap, proxying
+from harness.proxy import KILL, Trap, frees_the_name, proxying
 from harness.waiting import eventually
 from kubemolt.api import names, resources
 from kubemolt.api import objects as obj
@@ -88,7 +88,7 @@ def test_a_signal_at_the_question_leaves_no_plan_behind(ns, sent):
 def test_the_operator_finishes_the_plan_of_a_killed_command_once_it_is_let_in(plain):
     trace, proxy = plain.deploy(service(OLD), deployment(OLD)), plain.cleanup.enter_context(proxying(plain))
     through = f"--kubeconfig={plain.sandbox.write_kubeconfig('attended', plain.sandbox.token, proxy.url)}"
-    proxy.traps[plain.name] = Trap(lambda _, path, body: "deployments" in path and b'"finalizers": null' in body, KILL)
+    proxy.traps[plain.name] = Trap(frees_the_name, KILL)
     with plain.molting("migrate", "--yes", through, objects=[deployment(NEW)]):
         eventually(lambda: proxy.traps[plain.name].sprung.is_set() and plain.get("Deployment") is None)
     # Or the operator would first wait until it has expired.

@@ -30,7 +30,7 @@ from harness.manifests import (
     stateful_set,
 )
 from harness.operator import OPTIONS
-from harness.proxy import KILL, LOST, Trap, proxying
+from harness.proxy import KILL, LOST, Trap, frees_the_name, proxying
 from harness.scenarios import REPLICAS, SCENARIOS
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
@@ -219,10 +219,6 @@ def test_namespaces_whose_writes_hang_hold_up_no_other(ns, new_namespace, rig, h
         each.opt_in()
     eventually(lambda: all(trap.sprung.is_set() for trap in rig.proxy.traps.values()), REQUEST_SECONDS - 5)
     scenario.check(ns, trace)
-
-
-def frees_the_name(method, path, body):
-    return path.endswith(("/deployments/web", "/rollouts/web", "sets/web")) and b'"finalizers": null' in body
 
 
 @pytest.mark.parametrize("labels", [OLD, NEW], ids=["old-manifest", "new-manifest"])

@@ -8,7 +8,7 @@ from harness import authority
 from harness.manifests import NEW, OLD, V1, V2, deployment, migration_plan, service, stateful_set
 from harness.namespace import KUBEMOLT, Namespace, as_documents
 from harness.operator import ROOT
-from harness.proxy import KILL, Trap, proxying
+from harness.proxy import KILL, Trap, frees_the_name, proxying
 from harness.waiting import eventually
 from kubemolt.api import objects as obj
 from kubemolt.api import resources
@@ -101,7 +101,7 @@ def test_a_killed_run_is_resumed_and_can_be_undone(ns):
     trace = ns.deploy(service(OLD), stateful_set(OLD))
     proxy = ns.cleanup.enter_context(proxying(ns))
     through = f"--kubeconfig={ns.sandbox.write_kubeconfig('proxied', ns.sandbox.token, proxy.url)}"
-    proxy.traps[ns.name] = Trap(lambda _, path, body: "statefulsets" in path and b'"finalizers": null' in body, KILL)
+    proxy.traps[ns.name] = Trap(frees_the_name, KILL)
     with ns.molting("migrate", "--yes", through, objects=[stateful_set(NEW)]):
         eventually(lambda: proxy.traps[ns.name].sprung.is_set() and ns.get("StatefulSet") is None)
     # Or the second run would first wait until it has expired.

@@ -35,6 +35,10 @@ class Trap:
         return matches and not self.sprung.is_set()
 
 
+def frees_the_name(method, path, body):
+    return path.endswith(("/deployments/web", "/rollouts/web", "sets/web")) and b'"finalizers": null' in body
+
+
 @dataclass
 class Visit:
     method: str

@@ -53,11 +53,10 @@ async def until_seen(run: Run, written: Json) -> Json:
                 raise
 
 
-async def await_controller(run: Run, live: Json, has_reported: Callable[[Json], bool]) -> None:
-    await run.patiently(
-        lambda: run.wait_on(live, has_reported),
-        STALL_SECONDS,
-        "AwaitingControllers",
+async def await_controller(run: Run, live: Json, is_done: Callable[[Json], bool], stalled: str = "") -> Json:
+    """`stalled` is what the plan says if this takes long, where more than a report is awaited."""
+    message = stalled or (
         f"The controller manager has not reported on {obj.title(live)}, whose pods keep running. "
-        "It may be down, or failing on this workload: see its log",
+        "It may be down, or failing on this workload: see its log"
     )
+    return await run.patiently(lambda: run.wait_on(live, is_done), STALL_SECONDS, "AwaitingControllers", message)

@@ -11,7 +11,7 @@ from kubemolt.api.plan import StepName
 from kubemolt.detect.templates import has_template, unbridged_template
 from kubemolt.engine import custody, pausing, steering, survey
 from kubemolt.engine.disclaim import disclaim
-from kubemolt.engine.evidence import STALL_SECONDS, await_controller
+from kubemolt.engine.evidence import await_controller
 from kubemolt.engine.run import Changed, Run, Undo
 from kubemolt.planning import ownership, pauses
 from kubemolt.planning.migration import as_declared
@@ -65,10 +65,10 @@ async def _let_go_of(run: Run, live: Json) -> Json:
     def is_done(now: Json) -> bool:
         return run.migration.kind.has_caught_up(now) and obj.finalizers(now) == [names.FINALIZER]
 
-    return await run.patiently(
-        lambda: run.wait_on(live, is_done),
-        STALL_SECONDS,
-        "AwaitingControllers",
+    return await await_controller(
+        run,
+        live,
+        is_done,
         f"The controller manager has not let go of {obj.title(live)}, whose pods keep running. It may be down, or "
         "unable to update something that the workload owns: see the garbage collector in its log",
     )
